@@ -1,0 +1,63 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// IgnoreAbsent returns nil if err says that an object or its kind does not exist.
+func IgnoreAbsent(err error) error {
+	if apierrors.IsNotFound(err) || errors.Is(err, ErrNotServed) {
+		return nil
+	}
+	return err
+}
+
+// Transient reports whether the same request may succeed later.
+func Transient(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		s := status.Status()
+		// The server answers 500 to an apply that does not fit the schema.
+		if strings.Contains(s.Message, "failed to create typed patch object") {
+			return false
+		}
+		return s.Code == http.StatusTooManyRequests || s.Code >= http.StatusInternalServerError
+	}
+	return errors.Is(err, ErrUnreadable) || Unreachable(err)
+}
+
+// Unreachable reports whether err is the loss of a connection or of a response.
+func Unreachable(err error) bool {
+	if err == nil {
+		return false
+	}
+	var op *net.OpError
+	return errors.As(err, &op) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err) || utilnet.IsTimeout(err) ||
+		strings.Contains(err.Error(), "http2: ") || strings.Contains(err.Error(), "stream error: ")
+}
+
+// Retry calls fn until it returns anything but a transient error or ctx ends,
+// with a growing pause. It returns fn's last error.
+func Retry(ctx context.Context, fn func() error) error {
+	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
+		err := fn()
+		if !Transient(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(pause):
+		}
+	}
+}
