@@ -1,0 +1,7 @@
+//go:build !linux
+
+package controlplane
+
+import "os"
+
+func scratchRoot() string { return os.TempDir() }

@@ -1,0 +1,74 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"testing"
+)
+
+// T is what this package needs of a test. Programs supply their own.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Cleanup(func())
+}
+
+func check(t T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("control plane: %v", err)
+	}
+}
+
+var shared struct {
+	opts *Options
+	once sync.Once
+	cp   *ControlPlane
+	err  error
+}
+
+// Main is the body of a TestMain whose tests call Shared.
+func Main(m *testing.M) { MainWith(m, Options{}) }
+
+// MainWith is Main with options for the shared control plane. It returns, and
+// the test binary then exits with the tests' result.
+func MainWith(m *testing.M, opts Options) {
+	shared.opts = &opts
+	// Code that looks for a cluster by itself must not find the user's.
+	_ = os.Setenv("KUBECONFIG", os.DevNull)
+	_ = os.Unsetenv("KUBERNETES_SERVICE_HOST")
+	m.Run()
+	if shared.cp != nil {
+		if err := shared.cp.Stop(); err != nil {
+			fmt.Fprintln(os.Stderr, "stopping the control plane:", err)
+		}
+	}
+}
+
+// Shared returns the test binary's control plane, which the first call starts.
+func Shared(t T) *ControlPlane {
+	t.Helper()
+	if shared.opts == nil {
+		t.Fatalf("controlplane.Shared needs a TestMain that calls controlplane.Main")
+	}
+	shared.once.Do(func() { shared.cp, shared.err = Start(context.Background(), *shared.opts) })
+	check(t, shared.err)
+	return shared.cp
+}
+
+// New starts a control plane for one test.
+func New(t T) *ControlPlane {
+	t.Helper()
+	return NewWith(t, Options{})
+}
+
+// NewWith is New with options.
+func NewWith(t T, opts Options) *ControlPlane {
+	t.Helper()
+	cp, err := Start(context.Background(), opts)
+	check(t, err)
+	t.Cleanup(func() { check(t, cp.Stop()) })
+	return cp
+}
