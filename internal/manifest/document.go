@@ -1,0 +1,109 @@
+package manifest
+
+import (
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+)
+
+// Document is a YAML or JSON value that knows where its parts were written.
+type Document struct {
+	// Value is made of maps, lists, strings, int64, float64, bool and nil.
+	Value any
+
+	chunk chunk
+	node  *yaml.Node
+}
+
+// Documents reads a file that need not hold Kubernetes objects. Empty documents
+// are left out. Of the options only Generated applies.
+func Documents(file string, data []byte, opts Options) ([]Document, error) {
+	text, err := Text(file, data)
+	if err != nil {
+		return nil, err
+	}
+	var all []Document
+	var used budget
+	for _, c := range split(file, text) {
+		documents, err := c.documents(opts, &used)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, documents...)
+		used.objects.Add(1)
+		if err := used.check(); err != nil {
+			return nil, at(file, 0, err)
+		}
+	}
+	return all, nil
+}
+
+func (c chunk) documents(opts Options, used *budget) ([]Document, error) {
+	nodes, err := c.nodes()
+	if err != nil {
+		return nil, err
+	}
+	var documents []Document
+	convert := converter{chunk: c, lastKeyWins: opts.Generated}
+	defer func() { used.weight.Add(int64(convert.weight)) }()
+	for _, node := range nodes {
+		v, err := convert.value(node, 0)
+		if err != nil {
+			return nil, err
+		}
+		if v != nil {
+			documents = append(documents, Document{Value: v, chunk: c, node: node})
+		}
+	}
+	return documents, nil
+}
+
+// Origin returns where the key or list item (by its decimal index) at path was
+// written. If there is none, it returns the nearest thing that encloses it.
+func (d Document) Origin(path ...string) bundle.Origin {
+	node, line := d.node, d.node.Line
+	for _, step := range path {
+		marker, next := child(node, step)
+		if next == nil {
+			break
+		}
+		node, line = next, marker.Line
+	}
+	return bundle.Origin{File: d.chunk.file, Line: d.chunk.before + line}
+}
+
+func (d Document) at(err error, path ...string) error {
+	return at(d.chunk.file, d.Origin(path...).Line, err)
+}
+
+// part returns the document for value, which lies at path.
+func (d Document) part(value any, path ...string) Document {
+	d.Value = value
+	for _, step := range path {
+		if _, next := child(d.node, step); next != nil {
+			d.node = next
+		}
+	}
+	return d
+}
+
+// child returns the node that marks an entry, and the entry's value.
+func child(n *yaml.Node, step string) (marker, value *yaml.Node) {
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if n.Kind == yaml.SequenceNode {
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Content) {
+			return n.Content[i], n.Content[i]
+		}
+		return nil, nil
+	}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		if n.Content[i].Value == step {
+			return n.Content[i], n.Content[i+1]
+		}
+	}
+	return nil, nil
+}

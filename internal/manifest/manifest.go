@@ -1,0 +1,138 @@
+// Package manifest reads Kubernetes objects from YAML and JSON, and writes them
+// as YAML. Values mean what they mean to kubectl. Every object and every error
+// knows its file and line, and no error quotes a value.
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
+)
+
+// Options loosen the reader. The zero value is right for files that people write.
+type Options struct {
+	// Generated is for the output of a template, which its user cannot mend: of
+	// a repeated key the last wins, and a null label or annotation is "".
+	Generated bool
+	// KeepEncrypted returns a SOPS document as an Encrypted object, provided
+	// that its identity is legible.
+	KeepEncrypted bool
+	// Skip is asked about each document or file that cannot be read, in order,
+	// with as much of its text as there is. If it returns true, reading goes on.
+	Skip func(err error, text []byte) bool
+	// Enter is asked before Read descends into a subdirectory. The default
+	// refuses one that holds a kustomization or a chart.
+	Enter func(dir string, entries []fs.DirEntry) (bool, error)
+}
+
+// Parse returns the objects of one file, in the order written. Lists are
+// expanded, and what an export leaves behind (status, resourceVersion, ...) is
+// dropped. An object that is written twice is returned twice.
+func Parse(file string, data []byte, opts Options) ([]bundle.Object, error) {
+	var used budget
+	return collect(file, parse(file, data, opts, &used), opts, &used)
+}
+
+// Read parses the file at path, or the manifests below that directory in
+// lexical order. It leaves out names that start with a dot, whatever
+// .evenkeelignore excludes, and evenkeel.yaml.
+func Read(fsys fs.FS, path string, opts Options) ([]bundle.Object, error) {
+	files, err := list(fsys, path, opts)
+	if err != nil {
+		return nil, err
+	}
+	var used budget
+	results := make([][]result, len(files))
+	parallel.Each(len(files), func(i int) {
+		if used.spent() {
+			return
+		}
+		if data, err := ReadFile(fsys, files[i]); err != nil {
+			results[i] = []result{{err: err}}
+		} else {
+			results[i] = parse(files[i], data, opts, &used)
+		}
+	})
+	return collect(path, slices.Concat(results...), opts, &used)
+}
+
+// result is the outcome of one chunk.
+type result struct {
+	objects []bundle.Object
+	err     error
+	text    []byte // kept only with an error
+}
+
+func parse(file string, data []byte, opts Options, used *budget) []result {
+	text, err := Text(file, data)
+	if err != nil {
+		return []result{{err: err, text: data}}
+	}
+	chunks := split(file, text)
+	if err := CheckCount(len(chunks)); err != nil {
+		return []result{{err: at(file, 0, err)}}
+	}
+	results := make([]result, len(chunks))
+	parallel.Each(len(chunks), func(i int) {
+		if used.spent() {
+			return
+		}
+		objects, err := chunks[i].objects(opts, used)
+		used.objects.Add(int64(len(objects)))
+		if err == nil {
+			results[i].objects = objects
+			return
+		}
+		results[i] = result{err: err, text: chunks[i].text}
+		if opts.Skip == nil {
+			used.errors.Add(1)
+		}
+	})
+	return results
+}
+
+func (c chunk) objects(opts Options, used *budget) ([]bundle.Object, error) {
+	documents, err := c.documents(opts, used)
+	if err != nil {
+		return nil, err
+	}
+	var all []bundle.Object
+	for _, d := range documents {
+		objects, err := d.Objects(opts)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+func collect(path string, results []result, opts Options, used *budget) ([]bundle.Object, error) {
+	if err := used.check(); err != nil {
+		return nil, at(path, 0, err)
+	}
+	objects := make([]bundle.Object, 0, used.objects.Load())
+	var errs []error
+	for _, r := range results {
+		objects = append(objects, r.objects...)
+		if r.err != nil && (opts.Skip == nil || errors.Is(r.err, ErrLimit) || !opts.Skip(r.err, r.text)) {
+			errs = append(errs, r.err)
+		}
+	}
+	if len(errs) > 0 {
+		return nil, Join(errs)
+	}
+	return objects, nil
+}
+
+// Join is errors.Join for lists that may be too long to read.
+func Join(errs []error) error {
+	if len(errs) > maxErrors {
+		errs = append(errs[:maxErrors:maxErrors], fmt.Errorf("more errors follow these %d", maxErrors))
+	}
+	return errors.Join(errs...)
+}
