@@ -27,6 +27,8 @@ type Bundle struct {
 	MinKubeVersion string
 	// Stale is when the same files must be rendered again; zero means never.
 	Stale time.Time
+	// Release is set for a chart that was rendered for a cluster.
+	Release *Release
 	// Err is why rendering failed. Objects is then empty.
 	Err error
 }

@@ -8,12 +8,17 @@ package task
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 )
+
+// ErrStale is returned by a Task that finds the bundle rendered from state that
+// has since changed. The bundle is rendered again, and planned again.
+var ErrStale = errors.New("the bundle was rendered from state that has since changed")
 
 // Kind says what sort of work a Task is.
 type Kind string
