@@ -1,0 +1,220 @@
+// Package gitdir reads a git repository on this machine: bare, a checkout or a
+// linked worktree. It never writes to one.
+package gitdir
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/go-git/go-billy/v5/osfs"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/format/config"
+	"github.com/go-git/go-git/v5/plumbing/storer"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+	"github.com/go-git/go-git/v5/storage/filesystem/dotgit"
+
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/source/address"
+	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
+)
+
+// Repository is an open repository. It does not notice later packs, so open it
+// anew for each fetch.
+type Repository struct {
+	// Root is the working tree, or the repository itself if it is Bare.
+	Root string
+	Bare bool
+
+	common string // the git directory that all worktrees share
+	config *config.Config
+	store  *filesystem.Storage
+}
+
+// Find opens the repository that holds the absolute path name, or returns nil.
+func Find(name string) (*Repository, error) {
+	for {
+		if r, err := At(name); r != nil || err != nil {
+			return r, err
+		}
+		parent := filepath.Dir(name)
+		if parent == name {
+			return nil, nil
+		}
+		name = parent
+	}
+}
+
+// At opens the repository whose top is dir, or returns nil.
+func At(dir string) (*Repository, error) {
+	r := &Repository{Root: dir}
+	private := filepath.Join(dir, ".git")
+	if target, ok := pointer(private, "gitdir:"); ok {
+		private = target
+	}
+	if !exists(private, "HEAD") {
+		if !exists(dir, "HEAD") || !exists(dir, "objects") || !exists(dir, "refs") {
+			return nil, nil
+		}
+		private, r.Bare = dir, true
+	}
+	r.common = private
+	files := osfs.New(private)
+	if target, ok := pointer(filepath.Join(private, "commondir"), ""); ok {
+		r.common = target
+		files = dotgit.NewRepositoryFilesystem(files, osfs.New(target))
+	}
+	var err error
+	if r.config, err = readConfig(filepath.Join(r.common, "config")); err != nil {
+		return nil, err
+	}
+	r.store = filesystem.NewStorageWithOptions(files, cache.NewObjectLRU(16*cache.MiByte), filesystem.Options{
+		AlternatesFS:         osfs.New(filepath.VolumeName(dir) + string(filepath.Separator)),
+		KeepDescriptors:      true,
+		LargeObjectThreshold: 1 << 20,
+	})
+	return r, nil
+}
+
+// Close releases the repository's files. It accepts nil.
+func (r *Repository) Close() {
+	if r != nil {
+		_ = r.store.Close()
+	}
+}
+
+func exists(dir, name string) bool {
+	_, err := os.Stat(filepath.Join(dir, name))
+	return err == nil
+}
+
+// pointer reads a file that holds the path of a directory.
+func pointer(file, prefix string) (string, bool) {
+	data, err := os.ReadFile(file)
+	target, ok := strings.CutPrefix(string(data), prefix)
+	if err != nil || !ok {
+		return "", false
+	}
+	return relativeTo(filepath.Dir(file), strings.TrimSpace(target)), true
+}
+
+func relativeTo(dir, name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(dir, name)
+}
+
+func readConfig(file string) (*config.Config, error) {
+	cfg := config.New()
+	data, err := os.ReadFile(file)
+	if errors.Is(err, os.ErrNotExist) {
+		return cfg, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The decoder's message could quote a remote's URL.
+	if config.NewDecoder(bytes.NewReader(data)).Decode(cfg) != nil {
+		return nil, problem.Hint(fmt.Errorf("%s is not valid git configuration", file), "`git config --list` shows the line")
+	}
+	return cfg, nil
+}
+
+// readable refuses the formats whose commits go-git would misread.
+func (r *Repository) readable() error {
+	for key, usual := range map[string]string{"objectformat": "sha1", "refstorage": "files"} {
+		if value := r.config.Section("extensions").Option(key); value != "" && value != usual {
+			return problem.Hint(fmt.Errorf("the repository in %s has %s %s, which is not supported", r.Root, key, value),
+				"name its working tree as a directory, without --ref or --base")
+		}
+	}
+	return nil
+}
+
+// Head returns the commit that is checked out, or "" if there is none yet.
+func (r *Repository) Head() string {
+	ref, err := storer.ResolveReference(r.store, plumbing.HEAD)
+	if err != nil || r.readable() != nil {
+		return ""
+	}
+	return ref.Hash().String()
+}
+
+// Remotes returns the origin, if there is one, and the addresses of all remotes.
+func (r *Repository) Remotes() (origin *address.Address, all []address.Address) {
+	for _, remote := range r.config.Section("remote").Subsections {
+		for _, location := range remote.OptionAll("url") {
+			a, err := address.Parse(location)
+			if err != nil {
+				continue
+			}
+			if !a.Networked() {
+				a.Path = relativeTo(r.Root, a.Path)
+			}
+			if remote.Name == "origin" && origin == nil {
+				origin = &a
+			}
+			all = append(all, a)
+		}
+	}
+	return origin, all
+}
+
+// Names returns all names of the repository, first its path, which is the same
+// from every worktree.
+func (r *Repository) Names() []string {
+	names := []string{address.Directory(r.common), address.Directory(r.Root)}
+	_, remotes := r.Remotes()
+	for _, remote := range remotes {
+		names = append(names, remote.Repository())
+	}
+	return slices.Compact(names)
+}
+
+// Unfetched returns a test of whether a directory of the working tree stands
+// for a submodule that is not checked out. It may be used after Close.
+func (r *Repository) Unfetched() func(name string) bool {
+	// Reading the index is slow in a large checkout, and git leaves no other
+	// directory empty, so it is put off until an empty one is met.
+	submodules := sync.OnceValue(r.submodules)
+	var occupied sync.Map
+	return func(name string) bool {
+		if _, ok := occupied.Load(name); ok {
+			return false
+		}
+		if !treefs.IsEmpty(filepath.Join(r.Root, filepath.FromSlash(name))) {
+			occupied.Store(name, true)
+			return false
+		}
+		return submodules()[name]
+	}
+}
+
+// submodules asks both records: .gitmodules can be missing, and go-git cannot
+// read every form of the index.
+func (r *Repository) submodules() map[string]bool {
+	paths := map[string]bool{}
+	if data, err := treefs.New(treefs.NewDisk(r.Root, nil), ".", treefs.DefaultLimits).ReadFile(".gitmodules"); err == nil {
+		modules := config.New()
+		_ = config.NewDecoder(bytes.NewReader(data)).Decode(modules)
+		for _, module := range modules.Section("submodule").Subsections {
+			paths[module.Option("path")] = true
+		}
+	}
+	if index, err := r.store.Index(); err == nil {
+		for _, entry := range index.Entries {
+			if entry.Mode == filemode.Submodule {
+				paths[entry.Name] = true
+			}
+		}
+	}
+	return paths
+}

@@ -1,0 +1,155 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/source/address"
+	"github.com/evenkeel-dev/evenkeel/internal/source/gitnet"
+)
+
+// Auth says how to prove who we are to a git server, and how to recognise it.
+type Auth = gitnet.Auth
+
+// Options says what to read from a source, and how to reach it.
+type Options struct {
+	// Ref is a branch, a tag, a commit or "semver:RANGE". The default is a URL's
+	// HEAD, and a local path's files as they are.
+	Ref string
+	// Path is a directory or file, relative to the source.
+	Path string
+	// CacheDir is evenkeel's cache directory; the default is "evenkeel" in the
+	// user's. Fetching works, uncached, where it cannot be written.
+	CacheDir string
+	Auth     Auth
+	// Cluster is needed only where NeedsCluster says so.
+	Cluster *cluster.Cluster
+}
+
+// Source is a place to read trees from. It is safe for concurrent use.
+type Source struct {
+	display string
+	home    address.Address
+	options Options
+
+	mu     sync.Mutex
+	origin origin
+}
+
+// origin is one kind of source.
+type origin interface {
+	fetch(ctx context.Context) (*Tree, error)
+	base(ctx context.Context, ref string) (*Tree, error)
+}
+
+// Open checks a location and its options. It sends no request.
+func Open(location string, options Options) (*Source, error) {
+	a, err := address.Parse(location)
+	if err != nil && location != "" {
+		err = fmt.Errorf("%s: %w", Redact(location), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return open(Redact(location), a, options)
+}
+
+func open(display string, a address.Address, options Options) (*Source, error) {
+	given := options.Path
+	if given != "" {
+		// A leading slash means the top of the source, as it does in .gitignore.
+		options.Path = path.Clean("./" + filepath.ToSlash(given))
+		if !fs.ValidPath(options.Path) {
+			return nil, problem.Hint(fmt.Errorf("--path %s leaves the source", given), "give a path inside it, without ..")
+		}
+	}
+	s := &Source{display: display, home: a, options: options}
+	switch a.Scheme {
+	case address.Local:
+		s.origin = &local{name: a.Path, options: options}
+	default:
+		return nil, errors.New("only local sources can be read so far")
+	}
+	return s, nil
+}
+
+// Redact returns location without credentials, for display.
+func Redact(location string) string { return address.Redact(location) }
+
+// NeedsCluster reports whether location is read through Options.Cluster.
+func NeedsCluster(location string) bool {
+	a, err := address.Parse(location)
+	return err == nil && a.Scheme == address.Flux
+}
+
+// String returns the location without credentials.
+func (s *Source) String() string { return s.display }
+
+// Fetch returns the source as it is now. It is cheap when nothing has changed,
+// which Tree.Version shows. A fetched tree stays valid after later fetches; one
+// of local files reads them live.
+func (s *Source) Fetch(ctx context.Context) (*Tree, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.finish(s.origin.fetch(ctx))
+}
+
+// Base returns the tree to compare with: for a URL that of ref, and in a checkout
+// that of the merge base of HEAD and ref. The error is fs.ErrNotExist if, and
+// only if, that revision has nothing at the path.
+func (s *Source) Base(ctx context.Context, ref string) (*Tree, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.finish(s.origin.base(ctx, ref))
+}
+
+// Watch returns a channel that gets a value when a Fetch is due before its time,
+// until ctx ends. Only flux:// can tell, and its fetches then cost no request
+// while nothing changes. For other sources the channel is nil.
+func (s *Source) Watch(ctx context.Context) <-chan struct{} {
+	if w, ok := s.origin.(interface {
+		watch(context.Context) <-chan struct{}
+	}); ok {
+		return w.watch(ctx)
+	}
+	return nil
+}
+
+func (s *Source) finish(t *Tree, err error) (*Tree, error) {
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.display, fetchError{err})
+	}
+	if err := t.checkPath(); err != nil {
+		return nil, fmt.Errorf("%s: %w", s.display, err)
+	}
+	if s.home.Networked() {
+		t.home = s.home
+	}
+	t.options, t.local = s.options, s.home.Scheme == address.Local || s.home.Scheme == address.File
+	if t.Outer != nil {
+		t.Outer.options, t.Outer.local = t.options, t.local
+	}
+	return t, nil
+}
+
+// fetchError keeps a missing token file or repository from passing for a path
+// that the revision lacks, which callers take to mean "empty".
+type fetchError struct{ error }
+
+func (e fetchError) Unwrap() error {
+	if !errors.Is(e.error, fs.ErrNotExist) {
+		return e.error
+	}
+	err := errors.New(e.Error())
+	for _, hint := range problem.Hints(e.error) {
+		err = problem.Hint(err, "%s", hint)
+	}
+	return err
+}
