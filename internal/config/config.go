@@ -1,4 +1,4 @@
-// Package config reads evenkeel.yaml.
+// Package config holds the settings of a bundle; package configfile reads them.
 package config
 
 // FileName is the name under which a repository lists its bundles.

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -58,6 +59,20 @@ func (c chunk) documents(opts Options, used *budget) ([]Document, error) {
 		}
 	}
 	return documents, nil
+}
+
+// Made returns a document for a value that a program made from what was written at origin.
+func Made(value any, origin bundle.Origin) Document {
+	return Document{Value: value, chunk: chunk{file: origin.File}, node: &yaml.Node{Line: origin.Line}}
+}
+
+// YAML returns the document alone, in a form that any YAML reader takes: as it
+// was written if that will do, so that the reader's own typing applies.
+func (d Document) YAML() []byte {
+	if d.node.Column == 0 || bytes.HasPrefix(d.chunk.text, []byte("---")) || bytes.HasPrefix(d.chunk.text, []byte("%")) {
+		return Marshal(d.Value) // JSON, or content that shares a line with a marker.
+	}
+	return d.chunk.text
 }
 
 // Origin returns where the key or list item (by its decimal index) at path was

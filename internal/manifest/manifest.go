@@ -18,12 +18,17 @@ type Options struct {
 	// Generated is for the output of a template, which its user cannot mend: of
 	// a repeated key the last wins, and a null label or annotation is "".
 	Generated bool
+	// Draft is for objects that a later step completes, and checks: labels and
+	// annotations may be anything.
+	Draft bool
 	// KeepEncrypted returns a SOPS document as an Encrypted object, provided
 	// that its identity is legible.
 	KeepEncrypted bool
 	// Skip is asked about each document or file that cannot be read, in order,
 	// with as much of its text as there is. If it returns true, reading goes on.
 	Skip func(err error, text []byte) bool
+	// Except are files that Read leaves out of a directory.
+	Except []string
 	// Enter is asked before Read descends into a subdirectory. The default
 	// refuses one that holds a kustomization or a chart.
 	Enter func(dir string, entries []fs.DirEntry) (bool, error)

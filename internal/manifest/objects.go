@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/config"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 )
@@ -97,7 +98,7 @@ func (d Document) checkType(m object.Map) error {
 			"name the file kustomization.yaml and point at its directory")
 	case version.Group == "evenkeel.dev" && m["kind"] == "Config":
 		return problem.Hint(d.at(errors.New("is evenkeel's configuration, not an object for a cluster")),
-			"name the file %s and point at its directory", configFile)
+			"name the file %s and point at its directory", config.FileName)
 	}
 	return nil
 }
@@ -157,6 +158,9 @@ func (d Document) checkMetadata(m object.Map, opts Options) error {
 		delete(metadata, "namespace")
 	} else if err := d.checkString(m, "metadata", "namespace"); err != nil {
 		return err
+	}
+	if opts.Draft {
+		return nil
 	}
 	for _, field := range []string{"labels", "annotations"} {
 		if err := d.checkStringMap(metadata, field, opts); err != nil {

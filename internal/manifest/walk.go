@@ -10,14 +10,12 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 
+	"github.com/evenkeel-dev/evenkeel/internal/config"
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 )
 
 // IgnoreFile lists, in the syntax of .gitignore, the files that are no manifests.
 const IgnoreFile = ".evenkeelignore"
-
-// configFile is config.FileName; that package reads its file through this one.
-const configFile = "evenkeel.yaml"
 
 // IsKustomization reports whether kustomize gives that meaning to a file name.
 func IsKustomization(name string) bool {
@@ -28,10 +26,11 @@ func IsKustomization(name string) bool {
 // its patches or templates would be applied as if they were whole objects.
 func NestedError(dir, what string) error {
 	return problem.Hint(fmt.Errorf("%s: is %s inside a directory of plain manifests", dir, what),
-		"point at it with --path, give it a bundle of its own in %s, or list it in %s", configFile, IgnoreFile)
+		"point at it with --path, give it a bundle of its own in %s, or list it in %s", config.FileName, IgnoreFile)
 }
 
-func enterPlain(dir string, entries []fs.DirEntry) (bool, error) {
+// EnterPlain is the default of Options.Enter.
+func EnterPlain(dir string, entries []fs.DirEntry) (bool, error) {
 	for _, entry := range entries {
 		if IsKustomization(entry.Name()) {
 			return false, NestedError(dir, "a kustomization")
@@ -61,14 +60,14 @@ func list(fsys fs.FS, root string, opts Options) ([]string, error) {
 	}
 	w := walker{fsys: fsys, enter: opts.Enter}
 	if w.enter == nil {
-		w.enter = enterPlain
+		w.enter = EnterPlain
 	}
 	inherited, err := w.inherited(root)
 	if err != nil {
 		return nil, err
 	}
 	err = w.walk(root, inherited, 0)
-	return w.files, err
+	return slices.DeleteFunc(w.files, func(file string) bool { return slices.Contains(opts.Except, file) }), err
 }
 
 // inherited returns the patterns of the directories above root. One that
@@ -146,7 +145,7 @@ func (w *walker) walk(dir string, patterns []gitignore.Pattern, depth int) error
 
 func (w *walker) visit(name string, entry fs.DirEntry, patterns []gitignore.Pattern, depth int) error {
 	base := entry.Name()
-	if base[0] == '.' || base == configFile || IsKustomization(base) {
+	if base[0] == '.' || base == config.FileName || IsKustomization(base) {
 		return nil
 	}
 	extension := strings.ToLower(path.Ext(base))
