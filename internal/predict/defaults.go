@@ -114,7 +114,6 @@ func statefulSetDefaults(o *appsv1.StatefulSetSpec) {
 	}
 	if rolling := o.UpdateStrategy.RollingUpdate; rolling != nil {
 		orNew(&rolling.Partition, 0)
-		orNew(&rolling.MaxUnavailable, intstr.FromInt32(1))
 	}
 	retention := orNew(&o.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
 	or(&retention.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)

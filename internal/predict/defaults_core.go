@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -183,6 +184,14 @@ func carryOver(old, updated runtime.Object) {
 	case *corev1.Namespace:
 		if was, ok := old.(*corev1.Namespace); ok {
 			o.Spec.Finalizers = was.Spec.Finalizers
+		}
+	case *appsv1.StatefulSet:
+		// This default is behind a feature gate, and a stored value shows that to be on.
+		if was, ok := old.(*appsv1.StatefulSet); ok {
+			before, after := was.Spec.UpdateStrategy.RollingUpdate, o.Spec.UpdateStrategy.RollingUpdate
+			if before != nil && before.MaxUnavailable != nil && after != nil {
+				orNew(&after.MaxUnavailable, intstr.FromInt32(1))
+			}
 		}
 	case *corev1.Service:
 		if was, ok := old.(*corev1.Service); ok {
