@@ -1,0 +1,70 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/evenkeel-dev/evenkeel/test/controlplane"
+)
+
+func TestMain(m *testing.M) { controlplane.Main(m) }
+
+// checkout is the root of the repository under test.
+const checkout = "../.."
+
+// binary returns the path of evenkeel, which the first call builds.
+func binary(t testing.TB) string {
+	t.Helper()
+	path, err := buildBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+var buildBinary = sync.OnceValues(func() (string, error) {
+	// go test caches a result until a file that the test has looked at changes.
+	for _, dir := range []string{"cmd", "internal", "render", "diff", "apply"} {
+		_ = filepath.WalkDir(filepath.Join(checkout, dir), func(path string, _ fs.DirEntry, _ error) error {
+			_, _ = os.Stat(path)
+			return nil
+		})
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return build(".", "./cmd/evenkeel", "evenkeel-race", "-race")
+	}
+	return build(".", "./cmd/evenkeel", "evenkeel")
+})
+
+// build builds a command of a module in the checkout. The output has a lasting
+// path, so an unchanged program is not linked again.
+func build(module, pkg, name string, flags ...string) (string, error) {
+	path, err := filepath.Abs(filepath.Join(checkout, "bin", "e2e", name))
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(context.Background(), "go", slices.Concat([]string{"build", "-o", path}, flags, []string{pkg})...)
+	cmd.Dir = filepath.Join(checkout, module)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", name, err, out)
+	}
+	return path, nil
+}
+
+// corpus returns a path among the real projects' manifests, or skips the test.
+func corpus(t testing.TB, path string) string {
+	t.Helper()
+	root := os.Getenv("EVENKEEL_CORPUS")
+	if root == "" {
+		t.Skip("EVENKEEL_CORPUS does not name a directory of real manifests")
+	}
+	return filepath.Join(root, path)
+}
