@@ -76,9 +76,9 @@ func (in *install) addBackends() error {
 		if err := in.addService(b); err != nil {
 			return err
 		}
-		if id := in.local(object.Secret, b.secret()); in.find(id) != nil {
+		if id := in.local(object.Secret, b.secret()); in.objects[id] != nil {
 			in.warnf("%s from the bundle is left out: that Secret holds the certificate issued for %s", id, b.service)
-			in.remove(id)
+			delete(in.objects, id)
 		}
 		if err := in.letAuthenticate(b); err != nil {
 			return err
@@ -92,14 +92,14 @@ func (in *install) addBackends() error {
 func (in *install) addService(b *backend) error {
 	id := in.local(object.Service, b.service)
 	var service corev1.Service
-	if shipped := in.find(id); shipped != nil {
+	if shipped := in.objects[id]; shipped != nil {
 		if shipped.Origin == in.csv.origin {
 			return fmt.Errorf("two deployments would share %s", id)
 		}
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(shipped.Object, &service); err != nil {
 			return fmt.Errorf("%s at %s: %w", id, shipped.Origin, err)
 		}
-		in.remove(id)
+		delete(in.objects, id)
 	}
 	maps.DeleteFunc(service.Annotations, func(key, _ string) bool { return asksOtherIssuer(key) })
 	metav1.SetMetaDataAnnotation(&service.ObjectMeta, object.ServingCertAnnotation, b.secret())

@@ -25,7 +25,7 @@ func (in *install) addConversion(w operators.WebhookDescription, converted map[s
 	}
 	for _, name := range w.ConversionCRDs {
 		id := object.NewID(object.CRD, "", name)
-		crd := in.find(id)
+		crd := in.objects[id]
 		if crd == nil {
 			return fmt.Errorf("converts %s, which the bundle lacks", id)
 		}
@@ -56,32 +56,27 @@ func (in *install) addConversion(w operators.WebhookDescription, converted map[s
 	return nil
 }
 
-// followServices ties each CRD's conversion to the bundle's Service of that
-// name, whether or not a webhook definition names the CRD.
-func (in *install) followServices() {
-	for _, crd := range in.out.Objects {
-		reference := object.MapAt(crd.Object, "spec", "conversion", "webhook", "clientConfig", "service")
-		if reference == nil || !crd.ID().Is(object.CRD) {
-			continue
-		}
-		name := object.StringAt(reference, "name")
-		service := in.find(in.local(object.Service, name))
-		if service == nil {
-			in.warnf("%s is converted by %s, which is not in the bundle; other versions cannot be read unless that answers",
-				crd.ID(), object.NewID(object.Service, object.StringAt(reference, "namespace"), name))
-			continue
-		}
-		reference["namespace"] = in.namespace
-		if object.Annotation(service.Object, object.ServingCertAnnotation) == "" {
-			in.warnf("%s is converted by %s, which no webhook definition covers, so no certificate is issued for it", crd.ID(), service.ID())
-			continue
-		}
-		dropOtherIssuers(crd)
+// followService ties a CRD's conversion to the bundle's Service of that name,
+// whether or not a webhook definition names the CRD.
+func (in *install) followService(crd *bundle.Object) {
+	client := object.MapAt(crd.Object, "spec", "conversion", "webhook", "clientConfig")
+	reference := object.MapAt(client, "service")
+	if reference == nil {
+		return
 	}
-}
-
-func dropOtherIssuers(crd bundle.Object) {
-	delete(object.MapAt(crd.Object, "spec", "conversion", "webhook", "clientConfig"), "caBundle")
+	name := object.StringAt(reference, "name")
+	service := in.objects[in.local(object.Service, name)]
+	if service == nil {
+		in.warnf("%s is converted by %s, which is not in the bundle; other versions cannot be read unless that answers",
+			crd.ID(), object.NewID(object.Service, object.StringAt(reference, "namespace"), name))
+		return
+	}
+	reference["namespace"] = in.namespace
+	if object.Annotation(service.Object, object.ServingCertAnnotation) == "" {
+		in.warnf("%s is converted by %s, which no webhook definition covers, so no certificate is issued for it", crd.ID(), service.ID())
+		return
+	}
+	delete(client, "caBundle")
 	annotations := object.MapAt(crd.Object, "metadata", "annotations")
 	maps.DeleteFunc(annotations, func(key string, _ any) bool { return asksOtherIssuer(key) })
 	if len(annotations) == 0 {

@@ -38,7 +38,7 @@ func (in *install) addDeployments() error {
 		if err := in.add(id, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Labels: d.Label}, Spec: *spec}); err != nil {
 			return err
 		}
-		in.find(id).Needs = slices.Clone(needs)
+		in.objects[id].Needs = slices.Clip(needs)
 	}
 	return nil
 }

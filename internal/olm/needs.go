@@ -15,8 +15,10 @@ import (
 // is refused would work against the wrong schema.
 func (in *install) needs() []task.Need {
 	var needs []task.Need
+	seen := map[task.Need]bool{}
 	add := func(need task.Need) {
-		if !slices.Contains(needs, need) {
+		if !seen[need] {
+			seen[need] = true
 			needs = append(needs, need)
 		}
 	}
@@ -45,7 +47,7 @@ func (in *install) needs() []task.Need {
 		}
 	}
 	for _, crd := range in.csv.Spec.CRDs.Owned {
-		if id := object.NewID(object.CRD, "", crd.Name); in.find(id) == nil {
+		if id := object.NewID(object.CRD, "", crd.Name); in.objects[id] == nil {
 			in.warnf("%s owns %s, which the bundle lacks; the operator waits for it", in.csv, id)
 			requireCRD(crd)
 		}

@@ -51,11 +51,6 @@ func (in *install) place() error {
 		return nil
 	}
 	id := object.NewID(object.Namespace, "", in.namespace)
-	for _, o := range in.shipped {
-		if o.ID() == id {
-			return nil
-		}
-	}
 	return in.add(id, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels, Annotations: template.Annotations}})
 }
 

@@ -45,7 +45,7 @@ func (in *install) addPermissions() error {
 		if faults := validation.IsDNS1123Subdomain(account); len(faults) > 0 {
 			return fmt.Errorf("serviceAccountName %q: %s", account, faults[0])
 		}
-		if id := in.local(object.ServiceAccount, account); account != defaultAccount && in.find(id) == nil {
+		if id := in.local(object.ServiceAccount, account); account != defaultAccount && in.objects[id] == nil {
 			if err := in.add(id, &corev1.ServiceAccount{}); err != nil {
 				return err
 			}

@@ -9,6 +9,7 @@ package olm
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,7 +31,12 @@ func Render(fsys fs.FS, dir string, spec config.Bundle) (*bundle.Bundle, error) 
 		return nil, err
 	}
 	spec.Format = config.OLM
-	in := &install{contents: files, out: &bundle.Bundle{Spec: spec}, backends: map[string]*backend{}}
+	in := &install{
+		contents: files,
+		backends: map[string]*backend{},
+		objects:  map[object.ID]*bundle.Object{},
+		out:      &bundle.Bundle{Spec: spec},
+	}
 	if err := in.render(); err != nil {
 		return nil, err
 	}
@@ -45,6 +51,7 @@ type install struct {
 	targets []string
 	// backends are the Deployments that the API server calls, by name.
 	backends map[string]*backend
+	objects  map[object.ID]*bundle.Object
 	out      *bundle.Bundle
 }
 
@@ -64,8 +71,12 @@ func (in *install) render() error {
 			return err
 		}
 	}
-	in.followServices()
-	slices.SortStableFunc(in.out.Objects, func(a, b bundle.Object) int { return object.Compare(a.ID(), b.ID()) })
+	for _, id := range slices.SortedFunc(maps.Keys(in.objects), object.Compare) {
+		if id.Is(object.CRD) {
+			in.followService(in.objects[id])
+		}
+		in.out.Objects = append(in.out.Objects, *in.objects[id])
+	}
 	return nil
 }
 
@@ -83,7 +94,7 @@ func (in *install) setMinKubeVersion() error {
 
 // add appends a generated object, which it gives its identity.
 func (in *install) add(id object.ID, typed runtime.Object) error {
-	if other := in.find(id); other != nil {
+	if other := in.objects[id]; other != nil {
 		return fmt.Errorf("yields %s, which %s defines too", id, other.Origin)
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
@@ -95,27 +106,13 @@ func (in *install) add(id object.ID, typed runtime.Object) error {
 	u.SetGroupVersionKind(id.GroupKind().WithVersion("v1")) // So is every kind that a CSV stands for.
 	u.SetNamespace(id.Namespace)
 	u.SetName(id.Name)
-	in.out.Objects = append(in.out.Objects, bundle.Object{Unstructured: u, Origin: in.csv.origin})
+	in.objects[id] = &bundle.Object{Unstructured: u, Origin: in.csv.origin}
 	return nil
 }
 
 // local returns the identity of an object in the install namespace.
 func (in *install) local(kind schema.GroupKind, name string) object.ID {
 	return object.NewID(kind, in.namespace, name)
-}
-
-// find returns the object added under id, or nil. It is valid until the next add or remove.
-func (in *install) find(id object.ID) *bundle.Object {
-	for i, o := range in.out.Objects {
-		if o.GetName() == id.Name && o.ID() == id {
-			return &in.out.Objects[i]
-		}
-	}
-	return nil
-}
-
-func (in *install) remove(id object.ID) {
-	in.out.Objects = slices.DeleteFunc(in.out.Objects, func(o bundle.Object) bool { return o.ID() == id })
 }
 
 func (in *install) warnf(format string, args ...any) {

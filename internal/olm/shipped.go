@@ -2,6 +2,7 @@ package olm
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -67,7 +68,11 @@ func (in *install) addShipped() error {
 		if o.ID().IsRBAC() {
 			in.followAccounts(o)
 		}
-		in.out.Objects = append(in.out.Objects, o)
+		// A shipped Namespace outranks the one made from the CSV's template.
+		if first := in.objects[o.ID()]; first != nil && first.Origin != in.csv.origin && !reflect.DeepEqual(first.Object, o.Object) {
+			return fmt.Errorf("%s: %s differs from the one at %s", o.Origin, o.ID(), first.Origin)
+		}
+		in.objects[o.ID()] = &o
 	}
 	return nil
 }

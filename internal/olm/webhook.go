@@ -66,7 +66,7 @@ func (in *install) addAdmission(w operators.WebhookDescription) error {
 		kind, w.ReinvocationPolicy = object.ValidatingWebhooks, nil
 	}
 	id := object.NewID(kind, "", name)
-	if in.find(id) != nil {
+	if in.objects[id] != nil {
 		return errors.New("another webhook of this type has the same generateName")
 	}
 
