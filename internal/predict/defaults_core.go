@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -184,6 +185,12 @@ func carryOver(old, updated runtime.Object) {
 	case *corev1.Namespace:
 		if was, ok := old.(*corev1.Namespace); ok {
 			o.Spec.Finalizers = was.Spec.Finalizers
+		}
+	case *apiextensionsv1.CustomResourceDefinition:
+		for _, v := range o.Spec.Versions {
+			if v.Storage && !slices.Contains(o.Status.StoredVersions, v.Name) {
+				o.Status.StoredVersions = append(o.Status.StoredVersions, v.Name)
+			}
 		}
 	case *appsv1.StatefulSet:
 		// This default is behind a feature gate, and a stored value shows that to be on.
