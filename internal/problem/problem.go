@@ -49,6 +49,15 @@ func Hints(err error) []string {
 	return hints
 }
 
+// Reword returns an error with the given text that keeps only err's hints.
+func Reword(err error, text string) error {
+	reworded := errors.New(text)
+	for _, hint := range slices.Backward(Hints(err)) {
+		reworded = hinted{reworded, hint}
+	}
+	return reworded
+}
+
 // Split returns the errors that errors.Join joined in err, or err alone.
 func Split(err error) []error {
 	if err == nil {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,15 +11,20 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/go-git/go-git/v5/plumbing"
+
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/gitdir"
 	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
 )
 
+var errNoCheckout = errors.New("is not in a git checkout")
+
 // local is a directory or file on this machine.
 type local struct {
 	name    string
 	options Options
+	kept    kept
 
 	// The last tree of working files, with where it was and what was read from it.
 	last  Tree
@@ -82,17 +88,47 @@ func leavesCheckout(given string) bool {
 	return repo != nil
 }
 
-func (l *local) fetch(context.Context) (*Tree, error) {
+func (l *local) fetch(ctx context.Context) (*Tree, error) {
 	s, err := l.locate()
 	if err != nil {
 		return nil, err
 	}
 	defer s.repo.Close()
-	return l.working(s)
+	if l.options.Ref == "" && (s.repo == nil || !s.repo.Bare) {
+		return l.working(s)
+	}
+	if s.repo == nil {
+		return nil, problem.Hint(errNoCheckout, "leave out --ref")
+	}
+	commit, err := s.repo.Resolve(l.options.Ref)
+	if err != nil {
+		return nil, err
+	}
+	return l.committed(ctx, s, commit)
 }
 
-func (l *local) base(context.Context, string) (*Tree, error) {
-	return nil, errors.New("only working files can be read so far")
+func (l *local) base(ctx context.Context, ref string) (*Tree, error) {
+	s, err := l.locate()
+	if err != nil {
+		return nil, err
+	}
+	defer s.repo.Close()
+	if s.repo == nil {
+		return nil, problem.Hint(errNoCheckout, "--base needs a checkout or a git URL")
+	}
+	commit, err := s.repo.MergeBase(ctx, cmp.Or(l.options.Ref, "HEAD"), ref)
+	if err != nil {
+		return nil, err
+	}
+	return l.committed(ctx, s, commit)
+}
+
+func (l *local) committed(ctx context.Context, s site, commit plumbing.Hash) (*Tree, error) {
+	t, err := l.kept.committed(ctx, l.options, s.repo, commit, s.path)
+	if err != nil {
+		return nil, err
+	}
+	return s.identify(t), nil
 }
 
 // working returns the files as they are, committed or not.

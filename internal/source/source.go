@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/address"
 	"github.com/evenkeel-dev/evenkeel/internal/source/gitnet"
+	"github.com/evenkeel-dev/evenkeel/internal/source/revision"
 )
 
 // Auth says how to prove who we are to a git server, and how to recognise it.
@@ -71,11 +72,25 @@ func open(display string, a address.Address, options Options) (*Source, error) {
 		}
 	}
 	s := &Source{display: display, home: a, options: options}
+	if err := revision.Check(options.Ref); err != nil {
+		return nil, fmt.Errorf("--ref: %w", err)
+	}
 	switch a.Scheme {
 	case address.Local:
 		s.origin = &local{name: a.Path, options: options}
+	case address.File:
+		s.origin = &onDisk{dir: a.Path, options: options}
+	case address.Flux:
+		if options.Ref != "" {
+			return nil, problem.Hint(fmt.Errorf("%s: Flux chooses the revision, so --ref has no meaning", display), "set spec.ref in the GitRepository")
+		}
+		if options.Cluster == nil {
+			return nil, problem.Hint(fmt.Errorf("%s: reading it needs a cluster", display), "give the repository's git URL instead")
+		}
+		client := options.Cluster.Dynamic.Resource(gitRepositories).Namespace(a.Host)
+		s.origin = &flux{object: &gitRepositoryReader{client: client, name: a.Path}, options: options}
 	default:
-		return nil, errors.New("only local sources can be read so far")
+		s.origin = &remote{address: a, options: options}
 	}
 	return s, nil
 }
@@ -114,19 +129,24 @@ func (s *Source) Base(ctx context.Context, ref string) (*Tree, error) {
 // until ctx ends. Only flux:// can tell, and its fetches then cost no request
 // while nothing changes. For other sources the channel is nil.
 func (s *Source) Watch(ctx context.Context) <-chan struct{} {
-	if w, ok := s.origin.(interface {
-		watch(context.Context) <-chan struct{}
-	}); ok {
-		return w.watch(ctx)
+	f, ok := s.origin.(*flux)
+	if !ok {
+		return nil
 	}
-	return nil
+	changed := make(chan struct{}, 1)
+	go f.object.watch(ctx, changed)
+	return changed
 }
 
 func (s *Source) finish(t *Tree, err error) (*Tree, error) {
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", s.display, fetchError{err})
+	if errors.Is(err, fs.ErrNotExist) {
+		// A missing token file must not pass for a path that the revision lacks.
+		err = problem.Reword(err, err.Error())
 	}
-	if err := t.checkPath(); err != nil {
+	if err == nil {
+		err = t.checkPath()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.display, err)
 	}
 	if s.home.Networked() {
@@ -137,19 +157,4 @@ func (s *Source) finish(t *Tree, err error) (*Tree, error) {
 		t.Outer.options, t.Outer.local = t.options, t.local
 	}
 	return t, nil
-}
-
-// fetchError keeps a missing token file or repository from passing for a path
-// that the revision lacks, which callers take to mean "empty".
-type fetchError struct{ error }
-
-func (e fetchError) Unwrap() error {
-	if !errors.Is(e.error, fs.ErrNotExist) {
-		return e.error
-	}
-	err := errors.New(e.Error())
-	for _, hint := range problem.Hints(e.error) {
-		err = problem.Hint(err, "%s", hint)
-	}
-	return err
 }

@@ -38,17 +38,19 @@ type Repository struct {
 	store  *filesystem.Storage
 }
 
-// Find opens the repository that holds the absolute path name, or returns nil.
+// Find opens the checkout that holds the absolute path name, else the bare
+// repository at name, or returns nil. A checkout comes first because its commits
+// could hold a directory dressed up as a bare repository.
 func Find(name string) (*Repository, error) {
-	for {
-		if r, err := At(name); r != nil || err != nil {
-			return r, err
+	for dir := name; ; dir = filepath.Dir(dir) {
+		if exists(dir, ".git") {
+			if r, err := At(dir); r != nil || err != nil {
+				return r, err
+			}
 		}
-		parent := filepath.Dir(name)
-		if parent == name {
-			return nil, nil
+		if dir == filepath.Dir(dir) {
+			return At(name)
 		}
-		name = parent
 	}
 }
 

@@ -1,0 +1,228 @@
+package gitnet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"unicode"
+
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/source/address"
+)
+
+const (
+	listingPath = "/info/refs"
+	service     = "git-upload-pack"
+	// userAgent begins with git/ because some servers speak git only to that.
+	userAgent = "git/2.0 (evenkeel)"
+)
+
+type httpTransport struct {
+	home          address.Address
+	authorization string
+	// withheld is why the last request did not carry the credentials.
+	withheld string
+
+	repository *url.URL
+	wire       *http.Transport
+	body       io.Closer
+}
+
+// newHTTP also returns the texts that must never be printed.
+func newHTTP(a address.Address, auth Auth) (transport, []string, error) {
+	user, password, err := basicAuth(a, auth)
+	if err != nil {
+		return nil, nil, err
+	}
+	roots, err := trustedRoots(auth.CAFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	t := &httpTransport{
+		home:       a,
+		repository: &url.URL{Scheme: string(a.Scheme), Host: a.HostPort(), Path: strings.TrimRight(a.Path, "/")},
+		wire:       &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: Connect, TLSClientConfig: &tls.Config{RootCAs: roots}},
+	}
+	if a.Port == "" {
+		t.repository.Host = t.repository.Host[:strings.LastIndex(t.repository.Host, ":")]
+	}
+	if user == "" && password == "" {
+		return t, nil, nil
+	}
+	encoded := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
+	t.authorization = "Basic " + encoded
+	secrets := []string{encoded, password}
+	// A token may stand in the URL's user name, but a short name is a real one.
+	if password == "" || len(a.User) >= 16 {
+		secrets = append(secrets, a.User)
+	}
+	return t, secrets, nil
+}
+
+func basicAuth(a address.Address, auth Auth) (user, password string, err error) {
+	if a.Password != "" {
+		return a.User, a.Password, nil
+	}
+	token := strings.TrimSpace(auth.Token)
+	if token == "" && auth.TokenFile != "" {
+		data, err := os.ReadFile(auth.TokenFile)
+		if err != nil {
+			return "", "", unreadable("--git-token-file", err)
+		}
+		if token = strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); token == "" || strings.ContainsFunc(token, unicode.IsControl) {
+			return "", "", problem.Hint(fmt.Errorf("%s does not hold a token", auth.TokenFile), "the file must hold the token alone, on one line, in UTF-8")
+		}
+	}
+	if token == "" {
+		return a.User, "", nil
+	}
+	return cmp.Or(auth.Username, a.User, "x-access-token"), token, nil
+}
+
+// unreadable leaves out the file's name, where the secret itself is easily put by mistake.
+func unreadable(flag string, err error) error {
+	if located, ok := errors.AsType[*os.PathError](err); ok {
+		err = located.Err
+	}
+	return problem.Hint(fmt.Errorf("the file given as %s cannot be read: %w", flag, err), "%s takes the path of a file", flag)
+}
+
+func trustedRoots(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, unreadable("--git-ca-file", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(data) {
+		return nil, problem.Hint(fmt.Errorf("%s holds no certificate", file), "--git-ca-file takes certificates in PEM form")
+	}
+	return roots, nil
+}
+
+// RoundTrip decides about credentials for each request, so a redirect is no special case.
+func (t *httpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	to := address.Address{Scheme: address.Scheme(req.URL.Scheme), Host: strings.ToLower(req.URL.Hostname()), Port: req.URL.Port()}
+	t.withheld = ""
+	switch {
+	case t.home.Scheme == address.HTTPS && to.Scheme != address.HTTPS:
+		return nil, problem.Hint(fmt.Errorf("the server redirects from https:// to %s://", to.Scheme), "correct the server's idea of its own URL")
+	case t.authorization == "":
+	case !t.home.Trusts(to):
+		t.withheld = "the credentials are not sent on to " + to.HostPort() + ": if the repository has moved there, use its new URL"
+	case to.Scheme != address.HTTPS && to.Host != "localhost" && !net.ParseIP(to.Host).IsLoopback():
+		t.withheld = "credentials are never sent in clear: use an https:// URL"
+	default:
+		req = req.Clone(req.Context())
+		req.Header.Set("Authorization", t.authorization)
+	}
+	return t.wire.RoundTrip(req)
+}
+
+func (t *httpTransport) listing(ctx context.Context) (io.Reader, error) {
+	res, err := t.do(ctx, http.MethodGet, listingPath+"?service="+service, nil)
+	if err != nil {
+		return nil, err
+	}
+	if !strings.HasPrefix(res.Header.Get("Content-Type"), "application/x-"+service+"-advertisement") {
+		return nil, problem.Hint(errors.New("the answer is not from a git server"),
+			"use the URL that `git clone` takes; if the server shows a sign-in page, %s", t.credentialsHint())
+	}
+	// The download goes where the listing was redirected to.
+	last := res.Request.URL
+	t.repository = &url.URL{Scheme: last.Scheme, Host: last.Host, Path: strings.TrimSuffix(last.Path, listingPath)}
+	return res.Body, nil
+}
+
+func (t *httpTransport) request(ctx context.Context, body []byte) (io.Reader, error) {
+	res, err := t.do(ctx, http.MethodPost, "/"+service, body)
+	if err != nil {
+		return nil, err
+	}
+	return res.Body, nil
+}
+
+func (t *httpTransport) do(ctx context.Context, method, suffix string, body []byte) (*http.Response, error) {
+	t.closeBody()
+	req, err := http.NewRequestWithContext(ctx, method, t.repository.String()+suffix, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", userAgent)
+	if body != nil {
+		req.Header.Set("Content-Type", "application/x-"+service+"-request")
+		req.Header.Set("Accept", "application/x-"+service+"-result")
+	}
+	res, err := (&http.Client{Transport: t}).Do(req)
+	if located, ok := errors.AsType[*url.Error](err); ok {
+		// After a redirect the URL is the server's own, and may be signed.
+		err = located.Err
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.body = res.Body
+	if res.StatusCode != http.StatusOK {
+		return nil, t.refusal(res)
+	}
+	return res, nil
+}
+
+func (t *httpTransport) refusal(res *http.Response) error {
+	const short = 300
+	err := fmt.Errorf("the server answered %d %s", res.StatusCode, http.StatusText(res.StatusCode))
+	// A longer message is dropped, not cut: half a secret would escape scrubbing.
+	message, cut := io.ReadAll(io.LimitReader(res.Body, short))
+	if text := strings.TrimSpace(string(message)); cut == nil && len(message) < short && text != "" &&
+		strings.HasPrefix(res.Header.Get("Content-Type"), "text/plain") {
+		err = fmt.Errorf("%w: %s", err, text)
+	}
+	switch res.StatusCode {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNonAuthoritativeInfo:
+		return problem.Hint(err, "%s", t.credentialsHint())
+	case http.StatusNotFound:
+		return problem.Hint(err, "check the URL; if the repository is private, %s", t.credentialsHint())
+	}
+	return err
+}
+
+func (t *httpTransport) credentialsHint() string {
+	if t.authorization == "" {
+		return "pass a token with --git-token-file or EVENKEEL_GIT_TOKEN"
+	}
+	return cmp.Or(t.withheld, "check that the token is current and may read the repository; some servers also need --git-username")
+}
+
+func (t *httpTransport) explain(err error) error {
+	if errors.As(err, new(x509.UnknownAuthorityError)) {
+		return problem.Hint(err, "pass the server's CA certificate with --git-ca-file")
+	}
+	return err
+}
+
+func (t *httpTransport) closeBody() {
+	if t.body != nil {
+		_ = t.body.Close()
+	}
+}
+
+func (t *httpTransport) close() {
+	t.closeBody()
+	t.wire.CloseIdleConnections()
+}

@@ -1,0 +1,66 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/source/gitdir"
+)
+
+// onDisk is a repository named by a file:// URL. Only what is committed counts.
+type onDisk struct {
+	dir     string
+	options Options
+	kept    kept
+}
+
+func (o *onDisk) fetch(ctx context.Context) (*Tree, error) { return o.base(ctx, o.options.Ref) }
+
+func (o *onDisk) base(ctx context.Context, ref string) (*Tree, error) {
+	repo, err := o.open()
+	if err != nil {
+		return nil, err
+	}
+	defer repo.Close()
+	commit, err := repo.Resolve(ref)
+	if err != nil {
+		return nil, err
+	}
+	t, err := o.kept.committed(ctx, o.options, repo, commit, o.options.Path)
+	if err != nil {
+		return nil, err
+	}
+	return t.named(repo.Names()...), nil
+}
+
+func (o *onDisk) open() (*gitdir.Repository, error) {
+	dir, err := filepath.Abs(o.dir)
+	if err != nil {
+		return nil, err
+	}
+	// As with a server, the .git at the end may be left out.
+	for _, name := range []string{dir, dir + ".git"} {
+		if repo, err := gitdir.At(name); repo != nil || err != nil {
+			return repo, err
+		}
+	}
+	return nil, problem.Hint(errors.New("not a git repository"),
+		"name the top of the repository, with --path for a directory in it; for plain files, leave out file://")
+}
+
+// committed returns the tree of a commit in a repository on this machine.
+func (k *kept) committed(ctx context.Context, options Options, repo *gitdir.Repository, commit plumbing.Hash, path string) (*Tree, error) {
+	k.use(options, repo.Names()[0])
+	files := k.get(commit.String())
+	if files == nil {
+		var err error
+		if files, err = k.cache.FromCommit(ctx, repo.Object, commit); err != nil {
+			return nil, err
+		}
+	}
+	return k.tree(files, path, files.ID), nil
+}

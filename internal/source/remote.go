@@ -1,0 +1,182 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/source/address"
+	"github.com/evenkeel-dev/evenkeel/internal/source/gitnet"
+	"github.com/evenkeel-dev/evenkeel/internal/source/revision"
+	"github.com/evenkeel-dev/evenkeel/internal/source/snapshot"
+	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
+)
+
+// searchDepths are the lengths of history in which a commit that cannot be asked
+// for by name is sought. 0 is all of it.
+var searchDepths = []int{32, 1024, 0}
+
+// remote is a repository on a git server.
+type remote struct {
+	address address.Address
+	options Options
+	kept    kept
+}
+
+func (r *remote) fetch(ctx context.Context) (*Tree, error) { return r.base(ctx, r.options.Ref) }
+
+func (r *remote) base(ctx context.Context, ref string) (*Tree, error) {
+	r.kept.use(r.options, r.address.Repository())
+	files, err := r.get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return r.kept.tree(files, r.options.Path, files.ID).named(r.address.Repository()), nil
+}
+
+func (r *remote) get(ctx context.Context, ref string) (*snapshot.Snapshot, error) {
+	if revision.Pinned(ref) {
+		if files := r.kept.get(strings.ToLower(ref)); files != nil {
+			return files, nil
+		}
+	}
+	d := &download{remote: r}
+	defer d.hangUp()
+	if err := d.connect(ctx); err != nil {
+		return nil, err
+	}
+	commit, err := d.session.Refs.Find(ref)
+	if errors.Is(err, revision.ErrUnknown) && revision.MayBeCommit(ref) {
+		return d.search(ctx, strings.ToLower(ref))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.commit(ctx, d.session.Tips[commit])
+}
+
+// download is one fetch from a server, which may take several sessions.
+type download struct {
+	*remote
+	session *gitnet.Session
+	spent   bool
+}
+
+// connect makes sure of a session that has not had its one download.
+func (d *download) connect(ctx context.Context) (err error) {
+	if d.session != nil && !d.spent {
+		return nil
+	}
+	d.hangUp()
+	d.session, err = gitnet.Dial(ctx, d.address, d.options.Auth)
+	d.spent = false
+	return err
+}
+
+func (d *download) hangUp() {
+	if d.session != nil {
+		d.session.Close()
+	}
+}
+
+func (d *download) pack(ctx context.Context, req gitnet.Request, earlier *snapshot.Snapshot) (pack *snapshot.Pack, err error) {
+	if err := d.connect(ctx); err != nil {
+		return nil, err
+	}
+	d.spent = true
+	if earlier != nil {
+		req.Have = plumbing.NewHash(earlier.ID)
+	}
+	err = d.session.Download(ctx, req, func(r io.Reader) error {
+		pack, err = d.kept.cache.ReadPack(r, earlier)
+		return err
+	})
+	return pack, err
+}
+
+// commit gets one commit without its history, and without the files that it
+// shares with the last one. Should that fail, it asks plainly for all of them.
+func (d *download) commit(ctx context.Context, tip gitnet.Tip) (*snapshot.Snapshot, error) {
+	if files := d.kept.get(tip.Commit.String()); files != nil {
+		return files, nil
+	}
+	try := func(earlier *snapshot.Snapshot) (*snapshot.Snapshot, error) {
+		pack, err := d.pack(ctx, gitnet.Request{Wants: []plumbing.Hash{tip.Want}, Depth: 1}, earlier)
+		if err != nil {
+			return nil, err
+		}
+		defer pack.Close()
+		return d.kept.cache.FromCommit(ctx, pack.Object, tip.Commit)
+	}
+	earlier := d.kept.get("")
+	files, err := try(earlier)
+	if earlier != nil && worthRetrying(err) {
+		return try(nil)
+	}
+	return files, err
+}
+
+func worthRetrying(err error) bool { return err != nil && !errors.Is(err, treefs.ErrTooLarge) }
+
+// search gets the commit that begins with prefix.
+func (d *download) search(ctx context.Context, prefix string) (*snapshot.Snapshot, error) {
+	if files := d.kept.get(prefix); files != nil {
+		return files, nil
+	}
+	refs := d.session.Refs
+	hash, err := revision.Expand(prefix, maps.Keys(d.session.Tips))
+	if err != nil {
+		return nil, err
+	}
+	if !hash.IsZero() {
+		return d.commit(ctx, d.session.Tips[hash])
+	}
+	if revision.Pinned(prefix) {
+		// Most servers hand over any commit, whether or not they say so.
+		hash = plumbing.NewHash(prefix)
+		if files, err := d.commit(ctx, gitnet.Tip{Commit: hash, Want: hash}); !worthRetrying(err) {
+			return files, err
+		}
+	}
+	for _, depth := range searchDepths {
+		if files, err := d.searchHistory(ctx, prefix, depth); files != nil || err != nil {
+			if errors.Is(err, treefs.ErrTooLarge) {
+				err = problem.Hint(err, "the history was searched for %s: give the commit in full, or tag it", prefix)
+			}
+			return files, err
+		}
+	}
+	return nil, refs.Unknown(prefix)
+}
+
+// searchHistory returns nil if the commit is not within depth of a branch or tag.
+func (d *download) searchHistory(ctx context.Context, prefix string, depth int) (*snapshot.Snapshot, error) {
+	if err := d.connect(ctx); err != nil {
+		return nil, err
+	}
+	wants := map[plumbing.Hash]bool{}
+	for name, commit := range d.session.Refs {
+		if ref := plumbing.ReferenceName(name); ref.IsBranch() || ref.IsTag() {
+			wants[d.session.Tips[commit].Want] = true
+		}
+	}
+	if len(wants) == 0 {
+		return nil, nil
+	}
+	pack, err := d.pack(ctx, gitnet.Request{Wants: slices.Collect(maps.Keys(wants)), Depth: depth}, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer pack.Close()
+	commit, err := revision.Expand(prefix, pack.Commits())
+	if err != nil || commit.IsZero() {
+		return nil, err
+	}
+	return d.kept.cache.FromCommit(ctx, pack.Object, commit)
+}
