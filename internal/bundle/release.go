@@ -19,7 +19,10 @@ type Release struct {
 	Key []byte
 
 	// Generated lists, for each object, the fields that hold a generated value.
+	// Its keys, and Keep, have the release's namespace where a template gave none.
+	// Untraced is set if the fields could not be found.
 	Generated map[object.ID][]string
+	Untraced  bool
 	// Store is the Secret that keeps those values, and Stored whether it exists.
 	Store  object.ID
 	Stored bool

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -78,6 +79,13 @@ func (c *Cluster) Resources(ctx context.Context) ([]Resource, error) {
 		all = append(all, versions...)
 	}
 	return all, nil
+}
+
+// Unreadable returns the versions whose discovery failed when it was last read.
+func (c *Cluster) Unreadable() []schema.GroupVersion {
+	c.kinds.mu.Lock()
+	defer c.kinds.mu.Unlock()
+	return slices.Collect(maps.Keys(c.kinds.unreadable))
 }
 
 // Serves reports whether the cluster serves a kind at any version.
