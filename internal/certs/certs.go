@@ -6,12 +6,14 @@
 package certs
 
 import (
-	"context"
+	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/task"
 )
 
@@ -29,6 +31,27 @@ type Options struct {
 	Overlap time.Duration
 }
 
+// shortestValidity keeps a certificate from being due again before the sync
+// that issued it has ended.
+const shortestValidity = 10 * time.Second
+
+// Check refuses lifetimes that could never settle.
+func (o Options) Check() error {
+	o = o.withDefaults()
+	if shortest := min(o.Validity, o.CAValidity); shortest < shortestValidity {
+		return problem.Hint(fmt.Errorf("a certificate cannot be valid for only %s", shortest),
+			"give --cert-validity and --ca-validity at least %s; the defaults are 8760h and 87600h", shortestValidity)
+	}
+	if o.Overlap < 0 {
+		return fmt.Errorf("--ca-overlap cannot be negative: %s", o.Overlap)
+	}
+	return nil
+}
+
+func (o Options) withDefaults() Options {
+	return Options{cmp.Or(o.Validity, DefaultValidity), cmp.Or(o.CAValidity, DefaultCAValidity), cmp.Or(o.Overlap, DefaultOverlap)}
+}
+
 // Input is one bundle at the start of a pass.
 type Input struct {
 	Bundle string
@@ -41,7 +64,10 @@ type Input struct {
 	// CRDs: see HasCertManager.
 	CertManagerComing bool
 	// Assist says that another tool applies the objects.
-	Assist  bool
+	Assist bool
+	// Writing says that the plan is to be carried out. A Secret that may not be
+	// read is then a refusal, where a diff only notes that it was not compared.
+	Writing bool
 	Options Options
 	// Now is the time of planning; zero means the present.
 	Now time.Time
@@ -97,15 +123,4 @@ func HasCertManager(objects []bundle.Object) bool {
 		}
 	}
 	return false
-}
-
-// Plan decides what a bundle's certificates need now. It writes nothing.
-func Plan(_ context.Context, in Input) (Result, error) { return Result{Objects: in.Objects}, nil }
-
-// List describes every serving Secret that evenkeel looks after.
-func List(context.Context, *cluster.Cluster) ([]Status, error) { return nil, nil }
-
-// Rotate asks for the CA behind a serving Secret to be replaced.
-func Rotate(ctx context.Context, c *cluster.Cluster, namespace, secret string) error {
-	return nil
 }
