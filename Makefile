@@ -1,0 +1,67 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT ?= $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+
+MODULES := . test/flux test/controlplane/fromsource
+LDFLAGS = -s -w -X main.version=$(VERSION)
+# End-to-end tests mostly wait, so more of them than there are cores run at once.
+GO_TEST = go test -timeout 40m -parallel 6 $(TESTFLAGS)
+
+export CGO_ENABLED = 0
+
+.PHONY: build test test-source test-race control-plane vet lint demo playground bench dist
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/evenkeel ./cmd/evenkeel
+
+test: control-plane
+	$(GO_TEST) ./...
+
+# The suite on a control plane built from Go modules.
+test-source:
+	CONTROL_PLANE=source $(MAKE) test
+
+test-race: control-plane
+	CGO_ENABLED=1 $(GO_TEST) -race ./...
+
+control-plane:
+	@go run ./test/controlplane/fetch >/dev/null
+
+vet:
+	for module in $(MODULES); do go -C $$module vet ./... || exit; done
+
+lint: $(GOLANGCI_LINT)
+	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit; done
+
+# conda-forge has a ready build; go install takes minutes.
+$(GOLANGCI_LINT):
+	command -v micromamba >/dev/null && \
+	  micromamba create --yes --quiet --prefix $(dir $(@D)) --override-channels --channel conda-forge golangci-lint=$(GOLANGCI_LINT_VERSION) || \
+	  GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+
+# go run would die on Ctrl-C before the program had tidied up, so these are built first.
+bin/demo bin/bench: build
+	go build -o $@ ./test/$(@F)
+
+demo: bin/demo
+	@bin/demo
+
+playground: bin/demo
+	@bin/demo -playground
+
+bench: bin/bench
+	@bin/bench $(BENCHFLAGS)
+
+# git archive writes both formats, so no tar or zip is needed.
+dist:
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+	  os=$${platform%/*}; arch=$${platform#*/}; name=evenkeel_$(VERSION)_$${os}_$$arch; \
+	  case $$os in windows) binary=evenkeel.exe format=zip;; *) binary=evenkeel format=tar.gz;; esac; \
+	  GOOS=$$os GOARCH=$$arch go build -trimpath -ldflags '$(LDFLAGS)' -o dist/$$binary ./cmd/evenkeel; \
+	  git -c tar.umask=022 archive --prefix=$$name/ --add-file=dist/$$binary --output=dist/$$name.$$format \
+	    HEAD $(wildcard README.md LICENSE) docs examples manifests; \
+	  rm dist/$$binary; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) evenkeel_* >checksums.txt
