@@ -66,9 +66,11 @@ type Entry struct {
 	// UID is empty while the object is about to be written for the first time.
 	UID types.UID `json:"uid,omitempty"`
 
-	// Digest is of what git said when the object was last in sync. The next
-	// three describe the live object at that moment.
+	// Digest is of what git said when the object was last in sync, and Rules of
+	// which fields were left to others. The next three describe the live object
+	// at that moment.
 	Digest          string `json:"digest,omitempty"`
+	Rules           string `json:"rules,omitempty"`
 	ResourceVersion string `json:"resourceVersion,omitempty"`
 	Generation      int64  `json:"generation,omitempty"`
 	Owned           string `json:"owned,omitempty"`

@@ -26,7 +26,10 @@ func (g *Graph) addDeclared() error {
 		if err = errors.Join(err, g.addDependsOn(i)); err != nil {
 			errs = append(errs, fmt.Errorf("%s (%s): %w", g.IDs[i], o.Origin, err))
 		}
-		waves[wave] = append(waves[wave], i)
+		// What merely makes room for other objects is in no wave unless it says so.
+		if room := g.IDs[i].Is(object.Namespace) || g.IDs[i].Is(object.CRD); !room || object.Annotation(o.Object, waveAnnotation) != "" {
+			waves[wave] = append(waves[wave], i)
+		}
 	}
 	numbers := slices.Sorted(maps.Keys(waves))
 	for k := 1; k < len(numbers); k++ {
