@@ -31,6 +31,8 @@ type Release struct {
 
 	// Hooks are in the order in which they run.
 	Hooks []Hook
+	// CRDs are those from crds/, which go in before any hook.
+	CRDs []object.ID
 	// Keep are hook objects that the chart renders at install only. They stay.
 	Keep []object.ID
 	// Digest covers the objects and hooks, patched. Hooks run once for each.
@@ -69,7 +71,7 @@ type Hook struct {
 // ReleaseState is what the inventory remembers of a chart. It reveals no secret.
 type ReleaseState struct {
 	Revision Revision `json:"revision"`
-	// Installed is set once a revision has been applied and its hooks have run.
+	// Installed is set once an earlier release was installed.
 	Installed bool `json:"installed,omitempty"`
 	// Generated is set once generated values have been stored.
 	Generated bool `json:"generated,omitempty"`
@@ -105,6 +107,12 @@ type HookFailure struct {
 	Reason string    `json:"reason"`
 	// Nonce is that of the Release that failed. Only a later render tries again.
 	Nonce string `json:"nonce"`
+}
+
+// Upgrades reports whether the next change of the release is an upgrade. Until
+// the install's hooks have run and something is applied, it is the install again.
+func (s *ReleaseState) Upgrades(applied bool) bool {
+	return s.Installed || s.Pre.Done && s.Post.Done && applied
 }
 
 // Clone returns a copy that shares nothing that changes. A nil state has an empty copy.

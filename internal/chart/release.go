@@ -73,6 +73,9 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 		return err
 	}
 	b.Release = release
+	for _, crd := range r.crds {
+		release.CRDs = append(release.CRDs, crd.ID())
+	}
 	public := install
 	if revision := release.Revision; revision.Upgrade {
 		if public = upgrade; revision.Number != firstUpgrade.Number {
@@ -130,7 +133,7 @@ func (r *renderer) revise(ctx context.Context, shape string) (*bundle.Release, e
 			state.Installed, state.Revision.Number = true, max(latest, 1)
 		}
 	}
-	release.Revision = next(state, shape)
+	release.Revision = next(state.Revision, state.Upgrades(applied), shape)
 	return release, nil
 }
 

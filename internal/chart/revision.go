@@ -38,12 +38,11 @@ func (r *renderer) shape(outputs ...output) string {
 
 // next returns the revision to render. An unchanged chart keeps the one that it
 // has, so the sync after an install is not an upgrade.
-func next(state *bundle.ReleaseState, shape string) bundle.Revision {
-	revision := state.Revision
+func next(revision bundle.Revision, installed bool, shape string) bundle.Revision {
 	switch {
-	case revision.Number == 0 && !state.Installed:
+	case revision.Number == 0:
 		revision = firstInstall
-	case revision.Shape != shape && state.Installed:
+	case revision.Shape != shape && installed:
 		revision = bundle.Revision{Number: revision.Number + 1, Upgrade: true}
 	}
 	revision.Shape = shape

@@ -36,7 +36,7 @@ type Secret struct {
 
 // SecretID names the Secret that keeps a bundle's generated values.
 func SecretID(c *cluster.Cluster, bundle string) object.ID {
-	return object.NewID(object.Secret, c.StateNamespace, "generated."+bundle)
+	return object.NewID(object.Secret, c.StateNamespace, "evenkeel-generated-"+bundle)
 }
 
 // Load reads a bundle's generated values. It writes nothing.
@@ -51,6 +51,11 @@ func Load(ctx context.Context, c *cluster.Cluster, bundle string, now time.Time)
 		s.secret = &corev1.Secret{ObjectMeta: cluster.StateMeta(s.ID.Namespace, s.ID.Name, "generated", format)}
 	case err != nil:
 		return nil, fmt.Errorf("reading the chart's generated values: %w", err)
+	case len(s.secret.Data) == 0:
+		// An empty Secret is how a user asks for new values.
+		s.Exists = true
+		meta := cluster.StateMeta(s.ID.Namespace, s.ID.Name, "generated", format)
+		s.secret.Labels, s.secret.Annotations = meta.Labels, meta.Annotations
 	default:
 		s.Exists = true
 		if err := cluster.CheckFormat(s.ID, s.secret, format); err != nil {
