@@ -1,0 +1,22 @@
+# evenkeel run, with rights in one existing namespace, which your kustomization names.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: default
+resources:
+- ../parts/identity
+- ../parts/loop
+- rbac.yaml
+patches:
+- patch: |
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata:
+      name: evenkeel
+    spec:
+      template:
+        spec:
+          containers:
+          - name: evenkeel
+            env:
+            - name: EVENKEEL_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}

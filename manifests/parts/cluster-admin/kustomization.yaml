@@ -1,0 +1,6 @@
+# A namespace for evenkeel, and the right to deploy anything.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- namespace.yaml
+- rbac.yaml
