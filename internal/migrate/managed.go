@@ -1,0 +1,75 @@
+package migrate
+
+import (
+	"bytes"
+	"fmt"
+	"path"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v4/fieldpath"
+)
+
+// manager is the field manager of a migration's writes. It has a name of its
+// own so that whatever it comes to own can be let go of afterwards.
+const manager = "evenkeel-migrate"
+
+func isOurs(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager }
+
+// namesOther reports whether an entry names a version that is not kept. Once
+// that version is gone, every server-side apply to the object fails.
+func namesOther(entries []metav1.ManagedFieldsEntry, keeps func(version string) bool) bool {
+	return slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return !keeps(path.Base(e.APIVersion)) })
+}
+
+// relabel returns entries with each version that is not kept changed to
+// apiVersion, and without our own, or nil if they need no change.
+func relabel(entries []metav1.ManagedFieldsEntry, keeps func(version string) bool, apiVersion string) ([]metav1.ManagedFieldsEntry, error) {
+	if !namesOther(entries, keeps) && !slices.ContainsFunc(entries, isOurs) {
+		return nil, nil
+	}
+	var out []metav1.ManagedFieldsEntry
+	for _, e := range entries {
+		if isOurs(e) {
+			continue
+		}
+		if !keeps(path.Base(e.APIVersion)) {
+			e.APIVersion = apiVersion
+		}
+		// A manager has an Update entry for each version that it has used, and of
+		// two that come to look alike the server would keep only one.
+		twin := slices.IndexFunc(out, func(o metav1.ManagedFieldsEntry) bool {
+			return o.Manager == e.Manager && o.Operation == e.Operation && o.Subresource == e.Subresource && o.APIVersion == e.APIVersion
+		})
+		if twin < 0 {
+			out = append(out, e)
+		} else if err := absorb(&out[twin], e); err != nil {
+			return nil, fmt.Errorf("managedFields of %s: %w", e.Manager, err)
+		}
+	}
+	if len(out) == 0 {
+		// The server reads an empty list as "leave them alone".
+		out = []metav1.ManagedFieldsEntry{{}}
+	}
+	return out, nil
+}
+
+func absorb(into *metav1.ManagedFieldsEntry, other metav1.ManagedFieldsEntry) error {
+	union := fieldpath.NewSet()
+	for _, fields := range []*metav1.FieldsV1{into.FieldsV1, other.FieldsV1} {
+		if fields == nil {
+			continue
+		}
+		set := fieldpath.NewSet()
+		if err := set.FromJSON(bytes.NewReader(fields.GetRawBytes())); err != nil {
+			return err
+		}
+		union = union.Union(set)
+	}
+	raw, err := union.ToJSON()
+	into.FieldsV1 = metav1.NewFieldsV1(string(raw))
+	if into.Time.Before(other.Time) {
+		into.Time = other.Time
+	}
+	return err
+}

@@ -1,0 +1,75 @@
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+)
+
+// Request asks for the migration of a live CRD, with no incoming one.
+type Request struct {
+	CRD           string
+	AllowDataLoss bool
+	// Progress, if set, is told of long work and of waits.
+	Progress func(string)
+}
+
+// Outcome is what Now did.
+type Outcome struct {
+	CRD string `json:"crd"`
+	// StoredBefore is what status.storedVersions was, and Version is all it has now.
+	StoredBefore []string `json:"storedBefore"`
+	Version      string   `json:"version"`
+	Objects      int      `json:"objects"`
+	Losses       []Loss   `json:"losses,omitempty"`
+	Warnings     []string `json:"warnings,omitempty"`
+}
+
+// Now rewrites a CRD's objects at its storage version, mends their managedFields
+// and trims status.storedVersions. It waits until ctx ends for what it needs.
+func Now(ctx context.Context, c *cluster.Cluster, req Request) (Outcome, error) {
+	m := &migration{cluster: c, name: req.CRD, terms: terms{manual: true}, allowLoss: req.AllowDataLoss, warns: true, progress: req.Progress}
+	if m.progress == nil {
+		m.progress = func(string) {}
+	}
+	out := Outcome{CRD: req.CRD}
+	err := m.reload(ctx)
+	if apierrors.IsNotFound(err) {
+		return out, problem.Hint(fmt.Errorf("%s does not exist", crdID(req.CRD)), "name it as PLURAL.GROUP, as `kubectl get crds` does")
+	}
+	if err == nil {
+		out.StoredBefore = m.live.Status.StoredVersions
+		err = m.persevere(ctx)
+	}
+	if err != nil {
+		return out, fmt.Errorf("%s: %w", crdID(req.CRD), err)
+	}
+	out.Version, out.Objects, out.Losses = m.live.storage(), m.objects, m.found.losses()
+	out.Warnings = append(m.found.warnings(), m.lossWarnings(m.found)...)
+	return out, nil
+}
+
+// persevere runs until there is nothing to wait for. If time runs out, it
+// returns the last wait.
+func (m *migration) persevere(ctx context.Context) error {
+	wait := problem.Waitf("ran out of time; run it again to go on")
+	for pause := 200 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+		err := m.run(ctx)
+		switch {
+		case err != nil && ctx.Err() != nil:
+			return wait
+		case !problem.Waiting(err) && !cluster.Transient(err):
+			return err
+		case err.Error() != wait.Error():
+			m.progress(err.Error())
+		}
+		if wait = err; sleep(ctx, pause) != nil {
+			return wait
+		}
+	}
+}

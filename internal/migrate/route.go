@@ -1,0 +1,199 @@
+package migrate
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// route is what it takes to get from one CRD to the next. It is worked out
+// afresh from the live CRD after every write, which is why a migration can be
+// killed anywhere.
+type route struct {
+	live, next *definition
+	terms
+
+	dropped []string // versions that next lacks
+	sources []string // versions at which objects may be stored
+	// conversions are those that objects will go through, in the rewrite or at
+	// their first write after next is in.
+	conversions []conversion
+	removed     []string // fields that those conversions, or next, leave no room for
+
+	rewrite bool
+	target  string // the version that objects are rewritten to
+	// firstHop says that only the live conversion is known to handle the older
+	// stored versions, so they are rewritten before it is replaced.
+	firstHop bool
+	// switches says that next's conversion must be in place for this route.
+	switches bool
+	// blind says that a conversion cannot be judged, since it needs an operator
+	// that only the neighbour may start.
+	blind bool
+}
+
+// terms are the facts about a route that the two CRDs do not hold.
+type terms struct {
+	assist bool
+	manual bool // a rewrite on request: next is the live CRD
+	stale  bool // managedFields name a version that next lacks
+}
+
+type conversion struct {
+	from, to string
+	webhook  bool
+}
+
+func newRoute(live, next *definition, t terms) *route {
+	r := &route{live: live, next: next, terms: t, dropped: next.lacks(live.names()), target: live.storage()}
+	stored, storage, final := live.Status.StoredVersions, live.storage(), next.storage()
+
+	// Without its webhook, an object stored at another version is misread.
+	stranded := r.dropsWebhook() && !slices.Equal(stored, []string{final})
+	r.rewrite = t.manual || t.stale || stranded || len(next.lacks(stored)) > 0
+	r.sources = r.findSources()
+	moves := stranded || !next.has(storage)
+
+	r.switches = r.needsNextConversion()
+	if r.switches && t.assist && next.hasWebhook() && !moves {
+		r.switches, r.blind = false, true
+	}
+	if r.switches && r.rewrite && len(stored) > 1 && !live.mark.incoming() {
+		r.switches, r.firstHop = false, true
+	} else if moves {
+		r.target = final
+	}
+
+	webhook := live.hasWebhook()
+	if r.switches {
+		webhook = next.hasWebhook()
+	}
+	if r.rewrite {
+		r.convert(r.sources, r.target, webhook)
+	}
+	switch {
+	case r.target == final || r.blind:
+	case !r.firstHop:
+		r.convert(r.sources, final, webhook)
+	case !next.hasWebhook():
+		r.convert([]string{storage}, final, false)
+	}
+	r.removed = r.findRemoved()
+	return r
+}
+
+func (r *route) findSources() []string {
+	sources := slices.Clone(r.live.Status.StoredVersions)
+	if r.rewrite && !r.live.hasWebhook() {
+		// storedVersions may have been trimmed by hand. Without a webhook, reading
+		// at a further version can show only what is really stored.
+		for _, name := range r.live.names() {
+			if !r.live.stores(name) && r.live.serves(name) && (r.manual || !r.next.has(name)) {
+				sources = append(sources, name)
+			}
+		}
+	}
+	return sources
+}
+
+// needsNextConversion reports whether the live conversion cannot be relied on
+// to produce next's storage version.
+func (r *route) needsNextConversion() bool {
+	live, next, final := r.live, r.next, r.next.storage()
+	switch {
+	case r.manual:
+		return false
+	case live.mark.incoming() && next.hasWebhook():
+		return true
+	case !live.has(final):
+		return live.hasWebhook() || next.hasWebhook()
+	case live.hasWebhook() || !next.hasWebhook() || live.storage() == final:
+		return false
+	}
+	return len(removedFields(live.schemas[live.storage()].Structural, next.schemas[final].Structural)) > 0
+}
+
+func (r *route) convert(from []string, to string, webhook bool) {
+	for _, version := range from {
+		if version != to {
+			r.conversions = append(r.conversions, conversion{version, to, webhook})
+		}
+	}
+}
+
+func (r *route) findRemoved() []string {
+	var removed []string
+	compare := func(from, to string) {
+		removed = append(removed, removedFields(r.live.schemas[from].Structural, r.judge(to).schemas[to].Structural)...)
+	}
+	for _, version := range r.sources {
+		if r.next.has(version) {
+			compare(version, version)
+		}
+	}
+	for _, c := range r.conversions {
+		if !c.webhook {
+			compare(c.from, c.to)
+		}
+	}
+	if r.live.Spec.PreserveUnknownFields && !r.next.Spec.PreserveUnknownFields {
+		removed = append(removed, "*")
+	}
+	slices.Sort(removed)
+	return slices.Compact(removed)
+}
+
+// judge returns the CRD whose schema decides what survives at a version.
+func (r *route) judge(version string) *definition {
+	if r.next.has(version) {
+		return r.next
+	}
+	return r.live
+}
+
+func (r *route) dropsWebhook() bool { return r.live.hasWebhook() && !r.next.hasWebhook() }
+
+// needsOperator reports whether the incoming operator must answer now.
+func (r *route) needsOperator() bool { return r.switches && r.next.hasWebhook() }
+
+// lossy reports whether only reading the objects can rule out a loss.
+func (r *route) lossy() bool {
+	return slices.ContainsFunc(r.conversions, func(c conversion) bool { return c.webhook }) ||
+		slices.ContainsFunc(r.removed, func(field string) bool { return !inStatus(field) })
+}
+
+// reshapes reports whether objects will be held to another schema.
+func (r *route) reshapes() bool {
+	return !reflect.DeepEqual(versionOf(r.live.crd, r.live.storage()).Schema, versionOf(r.next.crd, r.next.storage()).Schema)
+}
+
+// arrived reports whether the live CRD is next, as far as storage can tell.
+func (r *route) arrived() bool {
+	return len(r.dropped) == 0 && len(r.live.lacks(r.next.names())) == 0 &&
+		r.live.storage() == r.next.storage() && len(r.removed) == 0
+}
+
+// reads returns the versions at which a full check reads each object.
+func (r *route) reads() []string {
+	versions := slices.Clone(r.sources)
+	for _, c := range r.conversions {
+		if c.webhook && !slices.Contains(versions, c.to) {
+			versions = append(versions, c.to)
+		}
+	}
+	return versions
+}
+
+// keeps reports whether managedFields may go on naming a version.
+func (r *route) keeps(version string) bool { return version == r.target || r.next.has(version) }
+
+// cause names the change in messages: "dropping v1alpha1".
+func (r *route) cause() string {
+	switch dropped := r.next.lacks(r.sources); {
+	case len(dropped) > 0:
+		return "dropping " + strings.Join(dropped, " and ")
+	case len(r.conversions) > 0:
+		return "storing objects as " + r.next.storage()
+	}
+	return "the new schema"
+}
