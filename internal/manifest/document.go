@@ -19,29 +19,29 @@ type Document struct {
 }
 
 // Documents reads a file that need not hold Kubernetes objects. Empty documents
-// are left out. Of the options only Generated applies.
+// are left out. Of the options, Generated, Skip and Budget apply.
 func Documents(file string, data []byte, opts Options) ([]Document, error) {
 	text, err := Text(file, data)
-	if err != nil {
+	if err != nil && !opts.skips(err, data) {
 		return nil, err
 	}
 	var all []Document
-	var used budget
+	used := opts.budget()
 	for _, c := range split(file, text) {
-		documents, err := c.documents(opts, &used)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, documents...)
 		used.objects.Add(1)
 		if err := used.check(); err != nil {
 			return nil, at(file, 0, err)
 		}
+		documents, err := c.documents(opts, used)
+		if err != nil && !opts.skips(err, c.text) {
+			return nil, err
+		}
+		all = append(all, documents...)
 	}
 	return all, nil
 }
 
-func (c chunk) documents(opts Options, used *budget) ([]Document, error) {
+func (c chunk) documents(opts Options, used *Budget) ([]Document, error) {
 	nodes, err := c.nodes()
 	if err != nil {
 		return nil, err
@@ -65,6 +65,9 @@ func (c chunk) documents(opts Options, used *budget) ([]Document, error) {
 func Made(value any, origin bundle.Origin) Document {
 	return Document{Value: value, chunk: chunk{file: origin.File}, node: &yaml.Node{Line: origin.Line}}
 }
+
+// FromNode returns the value of a syntax tree that another library has worked on.
+func FromNode(node *yaml.Node) (any, error) { return new(converter).value(node, 0) }
 
 // YAML returns the document alone, in a form that any YAML reader takes: as it
 // was written if that will do, so that the reader's own typing applies.

@@ -22,6 +22,7 @@ const (
 	maxAliasWeight    = 32 << 20
 	maxWeight         = 1 << 30
 	maxErrors         = 20
+	maxDocumentErrors = 1000
 )
 
 // Weights approximate the bytes that a value takes in memory.
@@ -45,15 +46,15 @@ func CheckCount(n int) error {
 	return nil
 }
 
-// budget is what the files of one bundle have used up between them.
-type budget struct {
+// Budget is how much of the limits some files have used up between them.
+type Budget struct {
 	weight, objects, errors atomic.Int64
 }
 
 // spent reports whether the outcome is settled, so that reading on is waste.
-func (b *budget) spent() bool { return b.check() != nil || b.errors.Load() > 50*maxErrors }
+func (b *Budget) spent() bool { return b.check() != nil || b.errors.Load() >= maxDocumentErrors }
 
-func (b *budget) check() error {
+func (b *Budget) check() error {
 	if b.weight.Load() > maxWeight {
 		return limitf("the objects would take more than %d MiB of memory", maxWeight>>20)
 	}

@@ -32,14 +32,27 @@ type Options struct {
 	// Enter is asked before Read descends into a subdirectory. The default
 	// refuses one that holds a kustomization or a chart.
 	Enter func(dir string, entries []fs.DirEntry) (bool, error)
+	// Budget, if set, holds several calls to the limits together.
+	Budget *Budget
+}
+
+func (o Options) budget() *Budget {
+	if o.Budget == nil {
+		return new(Budget)
+	}
+	return o.Budget
+}
+
+func (o Options) skips(err error, text []byte) bool {
+	return o.Skip != nil && !errors.Is(err, ErrLimit) && o.Skip(err, text)
 }
 
 // Parse returns the objects of one file, in the order written. Lists are
 // expanded, and what an export leaves behind (status, resourceVersion, ...) is
 // dropped. An object that is written twice is returned twice.
 func Parse(file string, data []byte, opts Options) ([]bundle.Object, error) {
-	var used budget
-	return collect(file, parse(file, data, opts, &used), opts, &used)
+	used := opts.budget()
+	return collect(file, parse(file, data, opts, used), opts, used)
 }
 
 // Read parses the file at path, or the manifests below that directory in
@@ -50,7 +63,7 @@ func Read(fsys fs.FS, path string, opts Options) ([]bundle.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	var used budget
+	used := opts.budget()
 	results := make([][]result, len(files))
 	parallel.Each(len(files), func(i int) {
 		if used.spent() {
@@ -59,10 +72,10 @@ func Read(fsys fs.FS, path string, opts Options) ([]bundle.Object, error) {
 		if data, err := ReadFile(fsys, files[i]); err != nil {
 			results[i] = []result{{err: err}}
 		} else {
-			results[i] = parse(files[i], data, opts, &used)
+			results[i] = parse(files[i], data, opts, used)
 		}
 	})
-	return collect(path, slices.Concat(results...), opts, &used)
+	return collect(path, slices.Concat(results...), opts, used)
 }
 
 // result is the outcome of one chunk.
@@ -72,7 +85,7 @@ type result struct {
 	text    []byte // kept only with an error
 }
 
-func parse(file string, data []byte, opts Options, used *budget) []result {
+func parse(file string, data []byte, opts Options, used *Budget) []result {
 	text, err := Text(file, data)
 	if err != nil {
 		return []result{{err: err, text: data}}
@@ -93,14 +106,16 @@ func parse(file string, data []byte, opts Options, used *budget) []result {
 			return
 		}
 		results[i] = result{err: err, text: chunks[i].text}
-		if opts.Skip == nil {
+		if errors.Is(err, ErrLimit) {
+			used.errors.Add(maxDocumentErrors)
+		} else if opts.Skip == nil {
 			used.errors.Add(1)
 		}
 	})
 	return results
 }
 
-func (c chunk) objects(opts Options, used *budget) ([]bundle.Object, error) {
+func (c chunk) objects(opts Options, used *Budget) ([]bundle.Object, error) {
 	documents, err := c.documents(opts, used)
 	if err != nil {
 		return nil, err
@@ -116,15 +131,15 @@ func (c chunk) objects(opts Options, used *budget) ([]bundle.Object, error) {
 	return all, nil
 }
 
-func collect(path string, results []result, opts Options, used *budget) ([]bundle.Object, error) {
+func collect(path string, results []result, opts Options, used *Budget) ([]bundle.Object, error) {
 	if err := used.check(); err != nil {
 		return nil, at(path, 0, err)
 	}
-	objects := make([]bundle.Object, 0, used.objects.Load())
+	var objects []bundle.Object
 	var errs []error
 	for _, r := range results {
 		objects = append(objects, r.objects...)
-		if r.err != nil && (opts.Skip == nil || errors.Is(r.err, ErrLimit) || !opts.Skip(r.err, r.text)) {
+		if r.err != nil && !opts.skips(r.err, r.text) {
 			errs = append(errs, r.err)
 		}
 	}

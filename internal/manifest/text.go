@@ -17,9 +17,12 @@ const byteOrderMark = "\uFEFF"
 
 // ReadFile reads a regular file of at most MaxFileSize bytes, as it is. It
 // refuses a Git LFS pointer, which only stands in for the content.
-func ReadFile(fsys fs.FS, file string) ([]byte, error) {
+func ReadFile(fsys fs.FS, name string) ([]byte, error) { return ReadFileAs(fsys, name, name) }
+
+// ReadFileAs is ReadFile for a file that errors must call by another name.
+func ReadFileAs(fsys fs.FS, name, file string) ([]byte, error) {
 	// Stat comes first because opening a named pipe blocks.
-	info, err := fs.Stat(fsys, file)
+	info, err := fs.Stat(fsys, name)
 	switch {
 	case err != nil:
 		return nil, FileError(file, err)
@@ -30,7 +33,7 @@ func ReadFile(fsys fs.FS, file string) ([]byte, error) {
 	case info.Size() > MaxFileSize:
 		return nil, tooLarge(file)
 	}
-	f, err := fsys.Open(file)
+	f, err := fsys.Open(name)
 	if err != nil {
 		return nil, FileError(file, err)
 	}

@@ -66,6 +66,12 @@ func (f *FS) Stat(name string) (fs.FileInfo, error) {
 	return info{path.Base(name), at.Node}, nil
 }
 
+// Resolve returns name with every link in it followed.
+func (f *FS) Resolve(name string) (string, error) {
+	at, _, err := f.resolve(name)
+	return at.path, err
+}
+
 // ReadFile implements fs.ReadFileFS.
 func (f *FS) ReadFile(name string) ([]byte, error) {
 	data, err := f.read(name)
