@@ -137,10 +137,9 @@ func (p *Patch) selectTarget(t config.Target) error {
 	return nil
 }
 
-// Apply returns objects with the patches applied in order. It keeps their
-// positions, so one that a patch deletes has no content left (Unstructured is
-// nil). An object without a namespace is matched as if it were in namespace.
-// Only the objects that match are converted, let alone changed.
+// Apply returns objects with the patches applied in order. An object without a
+// namespace is matched as if it were in namespace. Only the objects that match
+// are converted, let alone changed.
 func Apply(ctx context.Context, patches []Patch, objects []bundle.Object, namespace string) ([]bundle.Object, error) {
 	objects = slices.Clone(objects)
 	return detached(ctx, func() ([]bundle.Object, error) {
@@ -167,7 +166,7 @@ func Apply(ctx context.Context, patches []Patch, objects []bundle.Object, namesp
 				}
 			}
 		}
-		return objects, nil
+		return slices.DeleteFunc(objects, func(o bundle.Object) bool { return o.Unstructured == nil }), nil
 	})
 }
 
@@ -195,10 +194,16 @@ func (p Patch) applyTo(o *bundle.Object) error {
 		return nil // There is no content to change.
 	}
 	patched, err := p.change(o.Unstructured, o.Origin)
-	if err == nil && o.Masked != nil {
-		o.Masked, err = p.change(o.Masked, o.Origin)
+	if o.Masked != nil && err != nil {
+		// The message may quote the object, so it is taken from the printable one.
+		_, err = p.change(o.Masked, o.Origin)
+		return cmp.Or(err, errors.New("it does not fit a looked-up or generated value"))
 	}
-	o.Unstructured = patched
+	if o.Unstructured = patched; o.Masked != nil && patched != nil {
+		if o.Masked, _ = p.change(o.Masked, o.Origin); o.Masked == nil {
+			o.Masked, _ = manifest.Identity(patched.Object)
+		}
+	}
 	return err
 }
 

@@ -1,0 +1,24 @@
+// Package render turns a directory, a file or a git repository into Kubernetes
+// objects, as `evenkeel render` does. It never talks to a cluster.
+//
+// [Load] returns one [Bundle] for each entry of the source's evenkeel.yaml, or a
+// single one if there is no such file. It detects plain manifests,
+// kustomizations, OLM bundles and Helm charts. The source is not trusted:
+// nothing in it can run a program, or read outside the repository.
+//
+// One bundle that fails does not hide the others, so check each Err:
+//
+//	bundles, err := render.Load(ctx, "https://example.com/ops.git", render.Options{Ref: "main"})
+//	if err != nil {
+//		return err // the source or its evenkeel.yaml cannot be read
+//	}
+//	for _, b := range bundles {
+//		if b.Err != nil {
+//			return b.Err // names the file and the line
+//		}
+//	}
+//
+// Packages diff and apply take the result. You may edit it first, or build a
+// Bundle yourself. Edit a loaded value in place, or copy it whole: it also
+// carries what has no field here, such as its ignore rules and its repository.
+package render
