@@ -119,20 +119,25 @@ func trustedRoots(file string) (*x509.CertPool, error) {
 // RoundTrip decides about credentials for each request, so a redirect is no special case.
 func (t *httpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	to := address.Address{Scheme: address.Scheme(req.URL.Scheme), Host: strings.ToLower(req.URL.Hostname()), Port: req.URL.Port()}
-	t.withheld = ""
-	switch {
-	case t.home.Scheme == address.HTTPS && to.Scheme != address.HTTPS:
+	if t.home.Scheme == address.HTTPS && to.Scheme != address.HTTPS {
 		return nil, problem.Hint(fmt.Errorf("the server redirects from https:// to %s://", to.Scheme), "correct the server's idea of its own URL")
-	case t.authorization == "":
-	case !t.home.Trusts(to):
-		t.withheld = "the credentials are not sent on to " + to.HostPort() + ": if the repository has moved there, use its new URL"
-	case to.Scheme != address.HTTPS && to.Host != "localhost" && !net.ParseIP(to.Host).IsLoopback():
-		t.withheld = "credentials are never sent in clear: use an https:// URL"
-	default:
+	}
+	if t.withheld = withhold(t.home, to); t.withheld == "" && t.authorization != "" {
 		req = req.Clone(req.Context())
 		req.Header.Set("Authorization", t.authorization)
 	}
 	return t.wire.RoundTrip(req)
+}
+
+// withhold returns why the credentials for home must not go to an address, or "".
+func withhold(home, to address.Address) string {
+	switch {
+	case !home.Trusts(to):
+		return "the credentials are not sent on to " + to.HostPort() + ": if the repository has moved there, use its new URL"
+	case to.Scheme != address.HTTPS && to.Host != "localhost" && !net.ParseIP(to.Host).IsLoopback():
+		return "credentials are never sent in clear: use an https:// URL"
+	}
+	return ""
 }
 
 func (t *httpTransport) listing(ctx context.Context) (io.Reader, error) {

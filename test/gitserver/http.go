@@ -1,0 +1,123 @@
+// Package gitserver serves a test's repository on loopback: over HTTPS and SSH
+// with the real git program behind them, and as a Flux artifact.
+package gitserver
+
+import (
+	"bytes"
+	"encoding/pem"
+	"io"
+	"log"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
+)
+
+// Token is the password that a new HTTPS server demands.
+const Token = "s3cr3t-T0KEN-marker"
+
+// HTTPS is git-http-backend behind TLS and basic authentication.
+type HTTPS struct {
+	// URL is the repository's, and CAFile holds the certificate to trust.
+	URL, CAFile string
+	// Listings and Downloads count the requests that were let in, and Sent the
+	// bytes of the downloads.
+	Listings, Downloads, Sent atomic.Int64
+
+	backend http.Handler
+	mu      sync.Mutex
+	token   string
+	before  Interceptor
+}
+
+// Interceptor sees each request first, and reports whether it has answered.
+type Interceptor func(w http.ResponseWriter, r *http.Request, body []byte) bool
+
+// NewHTTPS serves repo until the test ends.
+func NewHTTPS(t testing.TB, repo *gitrepo.Repo) *HTTPS {
+	t.Helper()
+	git, err := exec.LookPath("git")
+	check(t, err)
+	root := t.TempDir()
+	check(t, os.Symlink(filepath.Join(repo.Dir, ".git"), filepath.Join(root, "repo.git")))
+	s := &HTTPS{token: Token, backend: &cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Stderr: io.Discard,
+		Env: []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_NOSYSTEM=1"},
+	}}
+	server := httptest.NewUnstartedServer(s)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	s.URL = server.URL + "/repo.git"
+	s.CAFile = File(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	return s
+}
+
+// Demand changes the token. With "", anyone is let in.
+func (s *HTTPS) Demand(token string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.token = token
+}
+
+// Intercept sets the interceptor, or removes it for nil.
+func (s *HTTPS) Intercept(before Interceptor) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.before = before
+}
+
+func (s *HTTPS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	token, before := s.token, s.before
+	s.mu.Unlock()
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if before != nil && before(w, r, body) {
+		return
+	}
+	if user, password, _ := r.BasicAuth(); token != "" && password != token && user != token {
+		// Repeating what was sent shows whether the client prints it.
+		http.Error(w, "rejected "+user+":"+password+" in "+r.Header.Get("Authorization"), http.StatusUnauthorized)
+		return
+	}
+	if r.Method == http.MethodGet {
+		s.Listings.Add(1)
+	} else {
+		s.Downloads.Add(1)
+		w = counted{w, &s.Sent}
+	}
+	s.backend.ServeHTTP(w, r)
+}
+
+type counted struct {
+	http.ResponseWriter
+	bytes *atomic.Int64
+}
+
+func (c counted) Write(p []byte) (int, error) {
+	c.bytes.Add(int64(len(p)))
+	return c.ResponseWriter.Write(p)
+}
+
+// File writes a temporary file and returns its path.
+func File(t testing.TB, content string) string {
+	t.Helper()
+	name := filepath.Join(t.TempDir(), "file")
+	check(t, os.WriteFile(name, []byte(content), 0o600))
+	return name
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
