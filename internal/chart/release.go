@@ -2,7 +2,6 @@ package chart
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"reflect"
@@ -112,29 +111,6 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 		release.Unsaved = &bundle.Unsaved{Details: secret.Changes, Save: secret.Save}
 	}
 	return nil
-}
-
-// revise decides between install and upgrade.
-func (r *renderer) revise(ctx context.Context, shape string) (*bundle.Release, error) {
-	state, applied, err := r.recorded(ctx)
-	if err != nil {
-		return nil, err
-	}
-	release := &bundle.Release{Nonce: rand.Text()[:12], Generated: map[object.ID][]string{}}
-	if state != nil {
-		release.Basis = state.Revision
-	} else {
-		latest, err := r.helmRevision(ctx)
-		if err != nil {
-			return nil, err
-		}
-		state = &bundle.ReleaseState{}
-		if latest > 0 || applied {
-			state.Installed, state.Revision.Number = true, max(latest, 1)
-		}
-	}
-	release.Revision = next(state.Revision, state.Upgrades(applied), shape)
-	return release, nil
 }
 
 // printable returns the error of the real render in a form that holds no secret.

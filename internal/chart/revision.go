@@ -2,6 +2,7 @@ package chart
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
 )
 
 // The revisions at which a chart's shape is taken.
@@ -34,6 +37,37 @@ func (r *renderer) shape(outputs ...output) string {
 		}
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// revise decides between install and upgrade.
+func (r *renderer) revise(ctx context.Context, shape string) (*bundle.Release, error) {
+	var inv *inventory.Inventory
+	err := cluster.Retry(ctx, func() (err error) {
+		inv, err = inventory.Load(ctx, r.Cluster, r.Spec.Name)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if inv == nil {
+		inv = inventory.New(r.Spec.Name)
+	}
+	state, applied := inv.Release, inv.Applied()
+	release := &bundle.Release{Nonce: rand.Text()[:12], Generated: map[object.ID][]string{}}
+	if state != nil {
+		release.Basis = state.Revision
+	} else {
+		latest, err := r.helmRevision(ctx)
+		if err != nil {
+			return nil, err
+		}
+		state = &bundle.ReleaseState{}
+		if latest > 0 || applied {
+			state.Installed, state.Revision.Number = true, max(latest, 1)
+		}
+	}
+	release.Revision = next(state.Revision, state.Upgrades(applied), shape)
+	return release, nil
 }
 
 // next returns the revision to render. An unchanged chart keeps the one that it

@@ -25,8 +25,8 @@ type Input struct {
 	Before  func([]object.ID) map[object.ID]bool
 	// Applied is set if the bundle has ever applied an object.
 	Applied bool
-	// UIDs is a digest of the objects' UIDs, and Recreates is set if one of them
-	// is about to be created again.
+	// UIDs is a digest of the objects' UIDs, or empty while one is to be created.
+	// Recreates is set if that one has existed before.
 	UIDs      string
 	Recreates bool
 	// Blocked, if set, says what every hook waits for.
@@ -76,10 +76,13 @@ func (in Input) advance() {
 		}
 	}
 	// A post hook often patches an object, and a new object lacks that patch.
-	if s.UIDs != "" && (in.Recreates || s.UIDs != in.UIDs) {
-		s.Installed = s.Upgrades(in.Applied)
-		s.Post, s.UIDs = bundle.Phase{}, ""
+	if len(in.phase("post", &s.Post).hooks) == 0 {
+		return
 	}
+	if s.Post.Done && in.Recreates || s.UIDs != "" && s.UIDs != in.UIDs {
+		s.Installed, s.Post = s.Upgrades(in.Applied), bundle.Phase{}
+	}
+	s.UIDs = in.UIDs
 }
 
 // phase is the pre or the post hooks of the present event.

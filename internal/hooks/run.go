@@ -37,7 +37,6 @@ func (p *phase) step(ctx context.Context, i int, progress func(string)) error {
 	switch {
 	case succeeded:
 		p.state.Succeeded = append(p.state.Succeeded, h.ID())
-		p.cover()
 		return nil
 	case reason == "":
 		return problem.Waitf("waits for the %s hook to finish", p.event)
@@ -62,15 +61,7 @@ func (p *phase) finish(ctx context.Context) error {
 		return err
 	}
 	p.state.Done, p.state.Succeeded = true, nil
-	p.cover()
 	return nil
-}
-
-// cover notes which objects the post hooks have seen.
-func (p *phase) cover() {
-	if p.post && p.State.UIDs == "" {
-		p.State.UIDs = p.UIDs
-	}
 }
 
 // createAll makes sure of the hooks that exist only while their phase runs.

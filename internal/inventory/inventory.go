@@ -114,6 +114,16 @@ func New(bundle string) *Inventory {
 // Len returns the number of entries.
 func (inv *Inventory) Len() int { return len(inv.entries) }
 
+// Applied reports whether any object has been written.
+func (inv *Inventory) Applied() bool {
+	for _, e := range inv.entries {
+		if e.UID != "" {
+			return true
+		}
+	}
+	return false
+}
+
 // Get returns an object's entry.
 func (inv *Inventory) Get(id object.ID) (Entry, bool) {
 	e, ok := inv.entries[id]
