@@ -54,6 +54,29 @@ func TestLinksAndSubmodulesReadAlikeFromEverySource(t *testing.T) {
 	}
 	overEachTransport(t, repo, test)
 	t.Run("checkout", func(t *testing.T) { test(t, repo.Dir, source.Options{}) })
+
+	s := open(t, repo.Dir, source.Options{Path: "vendor/lib"})
+	unfetched := fetch(t, s)
+	repo.Write(files{"vendor/lib/a.yaml": "a", "vendor/lib/.git": "gitdir: elsewhere"})
+	fetched := fetch(t, s)
+	wantFiles(t, fetched, files{"vendor/lib/a.yaml": "a"})
+	if fetched.Version == unfetched.Version {
+		t.Error("checking out a submodule is no change")
+	}
+}
+
+func TestLargeFiles(t *testing.T) {
+	repo := gitrepo.New(t)
+	large := noise(1, 2<<20)
+	want := files{"a": large, "b": large[1<<19:] + "and" + large[:1<<19]}
+	repo.Commit(want)
+	repo.Git("gc", "--quiet") // One is now a delta on the other.
+	overEachTransport(t, repo, func(t *testing.T, location string, options source.Options) {
+		wantFiles(t, fetch(t, open(t, location, options)), want)
+	})
+	must(t, os.Truncate(filepath.Join(repo.Dir, "a"), treefs.DefaultLimits.File+1))
+	_, err := readAll(fetch(t, open(t, repo.Dir, source.Options{})).FS, ".")
+	wantError(t, err, "read a: its size is over the limit of 64 MiB", ".evenkeelignore")
 }
 
 func TestACheckoutIsReadFromItsRootAsItIs(t *testing.T) {

@@ -35,6 +35,7 @@ func TestEveryKindOfRef(t *testing.T) {
 	repo.Git("update-ref", "refs/pull/7/head", "HEAD")
 	commit("tip")
 	repo.Git("gc", "--quiet")
+	repo.Write(files{".git/refs/heads/main.lock": ""}) // as during a commit
 
 	overEachTransport(t, repo, func(t *testing.T, location string, options source.Options) {
 		for ref, want := range map[string]string{

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
@@ -77,12 +78,21 @@ func At(dir string) (*Repository, error) {
 	if r.config, err = readConfig(filepath.Join(r.common, "config")); err != nil {
 		return nil, err
 	}
-	r.store = filesystem.NewStorageWithOptions(files, cache.NewObjectLRU(16*cache.MiByte), filesystem.Options{
+	r.store = filesystem.NewStorageWithOptions(withoutLocks{files}, cache.NewObjectLRU(16*cache.MiByte), filesystem.Options{
 		AlternatesFS:         osfs.New(filepath.VolumeName(dir) + string(filepath.Separator)),
 		KeepDescriptors:      true,
 		LargeObjectThreshold: 1 << 20,
 	})
 	return r, nil
+}
+
+// withoutLocks hides the files in which git prepares a change. go-git takes
+// them for refs, and fails on one that is still empty.
+type withoutLocks struct{ billy.Filesystem }
+
+func (w withoutLocks) ReadDir(dir string) ([]os.FileInfo, error) {
+	entries, err := w.Filesystem.ReadDir(dir)
+	return slices.DeleteFunc(entries, func(e os.FileInfo) bool { return strings.HasSuffix(e.Name(), ".lock") }), err
 }
 
 // Close releases the repository's files. It accepts nil.

@@ -62,7 +62,9 @@ func (d *Disk) Lookup(name string) (Node, error) {
 	case !stat.IsDir():
 		return Node{Kind: Special}, nil
 	case d.submodule != nil && d.submodule(name):
-		return Node{Kind: Submodule}, nil
+		// The listing is recorded so that checking the submodule out is a change.
+		_, err := d.List(name)
+		return Node{Kind: Submodule}, err
 	}
 	return Node{Kind: Dir}, nil
 }
