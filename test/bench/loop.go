@@ -1,0 +1,158 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-dev/evenkeel/test/controlplane"
+	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
+	"github.com/evenkeel-dev/evenkeel/test/kube"
+	"github.com/evenkeel-dev/evenkeel/test/standalone"
+)
+
+// running is evenkeel run on the plain workload.
+type running struct {
+	*rig
+	process *process
+	address string
+	apps    int
+	edits   int
+}
+
+func (b *bench) loop(t *standalone.T) {
+	r := &running{rig: newRig(t, plainWorkload(b.apps)), apps: b.apps}
+	r.measure(b.syncCommand(r.rig, oneBundle))
+	r.markDeploymentsReady()
+
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	t.Check(err)
+	r.address = l.Addr().String()
+	t.Check(l.Close())
+	r.process = r.start(slices.Concat([]string{b.evenkeel, "run", r.repo.URL, "--interval=10s", "--listen=" + r.address}, oneBundle, b.flags))
+	kube.Eventually(t, "run reports the bundle healthy", func() bool { return r.metric(`evenkeel_bundle_healthy{bundle="bench"}`) == 1 })
+	r.pause(5 * time.Second)
+
+	if b.wants("idle") {
+		r.idle(b.idle)
+	}
+	if b.wants("drift") {
+		r.drift(b.drifts)
+	}
+	if b.wants("soak") {
+		r.soak(b.soak)
+	}
+}
+
+// markDeploymentsReady does the controllers' part, without their load.
+func (r *running) markDeploymentsReady() {
+	for i := range r.apps {
+		r.In(appNamespace(i)).PatchStatus("kube-controller-manager", "Deployment/"+appName(i), `{status: {observedGeneration: 1,
+  replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1,
+  conditions: [{type: Available, status: "True"}, {type: Progressing, status: "True", reason: NewReplicaSetAvailable}]}}`)
+	}
+}
+
+func (r *running) pause(length time.Duration) {
+	select {
+	case <-r.process.Done():
+		r.t.Fatalf("%s", r.process.failure())
+	case <-time.After(length):
+	}
+}
+
+// metric returns the value of a series, or NaN.
+func (r *running) metric(series string) float64 {
+	r.pause(time.Millisecond)
+	value := math.NaN()
+	resp, err := http.Get("http://" + r.address + "/metrics")
+	if err != nil {
+		return value
+	}
+	defer func() { _ = resp.Body.Close() }()
+	page, _ := io.ReadAll(resp.Body)
+	_, rest, _ := strings.Cut(string(page), "\n"+series+" ")
+	_, _ = fmt.Sscan(rest, &value)
+	return value
+}
+
+func (r *running) idle(length time.Duration) {
+	heading("run, idle for %s with %d objects", length, objectCount(r.apps))
+	mark, cpu := r.cp.Mark(), r.metric("process_cpu_seconds_total")
+	r.pause(length)
+	resident := r.process.memoryMiB("VmRSS")
+	requests := r.cp.Requests(r.t, mark, r.user.Name)
+	others := requests.Where(func(q controlplane.Request) bool { return q.Resource != "leases" && q.Verb != "watch" })
+	fmt.Printf("%d requests and %.2f s of CPU; the peak since it started is %.0f MiB.%s\n",
+		len(requests), r.metric("process_cpu_seconds_total")-cpu, r.process.memoryMiB("VmHWM"), others[:min(len(others), 10)])
+	targetsHead()
+	target("Resident: under 100 MiB", fmt.Sprintf("%.0f MiB", resident), 0 < resident && resident < 100)
+	atMost("Requests other than Leases and watches", float64(len(others)), 0)
+}
+
+func (r *running) drift(edits int) {
+	heading("Drift repair under run, with %d objects", objectCount(r.apps))
+	delays := make([]time.Duration, edits)
+	for i := range delays {
+		delays[i] = r.editAndAwaitRepair()
+		r.pause(100 * time.Millisecond)
+	}
+	slices.Sort(delays)
+	percentile := func(p int) float64 { return delays[(edits*p+99)/100-1].Seconds() * 1000 }
+	fmt.Printf("%d edits, each timed until a watch sees it undone: median %.0f ms, slowest %.0f ms.\n", edits, percentile(50), percentile(100))
+	targetsHead()
+	atMost("95th percentile in ms", percentile(95), 250)
+}
+
+// editAndAwaitRepair takes the applications in turn, since repeated edits of one
+// field are a fight, which evenkeel ends on purpose.
+func (r *running) editAndAwaitRepair() time.Duration {
+	namespace, name := appNamespace(r.edits%r.apps), appName(r.edits%r.apps)
+	r.edits++
+	ctx, cancel := context.WithTimeout(r.t.Context(), kube.Patience)
+	defer cancel()
+	changes, err := r.Dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(namespace).
+		Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	r.t.Check(err)
+	defer changes.Stop()
+	<-changes.ResultChan() // The object as it is.
+
+	began := time.Now()
+	r.In(namespace).Patch("kubectl-edit", "ConfigMap/"+name, `{data: {level: drifted}}`)
+	for change := range changes.ResultChan() {
+		if u, ok := change.Object.(*unstructured.Unstructured); ok {
+			if level, _, _ := unstructured.NestedString(u.Object, "data", "level"); level == "info" {
+				return time.Since(began)
+			}
+		}
+	}
+	r.t.Fatalf("ConfigMap %s/%s was not repaired", namespace, name)
+	return 0
+}
+
+func (r *running) soak(length time.Duration) {
+	heading("run for %s, with an edit each second and a commit every ten", length)
+	tableHead("After", "Resident", "Heap in use", "Goroutines", "Open files")
+	const reports = 10
+	began := time.Now()
+	for report := 1; report <= reports; report++ {
+		for time.Since(began) < length*time.Duration(report)/reports {
+			if r.editAndAwaitRepair(); r.edits%10 == 0 {
+				r.repo.Commit(gitrepo.Files{appFile(0): strings.Replace(app(0), "http://", fmt.Sprintf("http://v%d.", r.edits), 1)})
+			}
+			r.pause(time.Second)
+		}
+		fmt.Printf("| %s | %.0f MiB | %.0f MiB | %.0f | %.0f |\n", time.Since(began).Round(time.Second), r.process.memoryMiB("VmRSS"),
+			r.metric("go_memstats_heap_inuse_bytes")/(1<<20), r.metric("go_goroutines"), r.metric("process_open_fds"))
+	}
+}
