@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -51,7 +50,7 @@ func TestTheServerKeepsWhatV1beta1Kept(t *testing.T) {
 	schema := func(text string) string { return "version: v1, validation: {openAPIV3Schema: " + text + "}" }
 	client := kube.New(t, controlplane.Shared(t).Config, "default")
 
-	for _, test := range []struct {
+	tests := []struct {
 		group, spec, warning string
 		stored               string // The default is the whole pot.
 	}{
@@ -70,16 +69,18 @@ func TestTheServerKeepsWhatV1beta1Kept(t *testing.T) {
 			group: "versions.example.com", warning: "for v2, v3: the v1beta1 CRD has none",
 			spec: "versions: [{name: v1, served: true, storage: true, " + strings.Replace(structural, "validation", "schema", 1) + "}, {name: v2}, {name: v3}]",
 		},
-	} {
+	}
+	// The server holds back a create for two seconds after a new CRD, so all go in first.
+	for _, test := range tests {
+		crd, warnings := convert(t, test.group, test.spec)
+		if len(warnings) != min(len(test.warning), 1) || !strings.Contains(strings.Join(warnings, ""), test.warning) {
+			t.Errorf("%s: warnings %q, want %q", test.group, warnings, test.warning)
+		}
+		client.Apply("test", string(manifest.Marshal(crd.Object)))
+	}
+	for _, test := range tests {
 		t.Run(test.group, func(t *testing.T) {
-			crd, warnings := convert(t, test.group, test.spec)
-			if want := slices.DeleteFunc([]string{test.warning}, func(s string) bool { return s == "" }); !slices.EqualFunc(warnings, want, strings.Contains) {
-				t.Errorf("warnings %q, want %q", warnings, want)
-			}
 			head := "{apiVersion: " + test.group + "/v1, kind: Pot, metadata: {name: p}, "
-			if err := client.TryApply("test", string(manifest.Marshal(crd.Object))); err != nil {
-				t.Fatal(err)
-			}
 			// An apply would refuse what a create prunes.
 			u := client.Parse("---\n" + head + pot[1:])[0]
 			stored, err := client.Dynamic.Resource(u.GroupVersionKind().GroupVersion().WithResource("pots")).Namespace("default").Create(t.Context(), u, metav1.CreateOptions{})
