@@ -113,7 +113,7 @@ func (s *step) aim(defect string) (reason string) {
 	case rec.signer == nil && s.due(s.renewAt()):
 		reason = "the certificate expires on " + day(s.expires()) + ", and evenkeel does not have its CA's key"
 	case rec.signer == nil:
-		return ""
+		rec.source = sourceAdopted
 	case !s.canSign(rec.signer):
 		reason = "the CA expired on " + day(rec.anchor.NotAfter)
 	case (defect != "" || !s.trusting()) && rec.previousSigner == nil && s.due(rec.anchor.NotAfter.Add(-s.Options.CAValidity/3)):
@@ -126,6 +126,8 @@ func (s *step) aim(defect string) (reason string) {
 // decideSwitch moves the leaf to the new CA once callers have trusted it for long enough.
 func (s *step) decideSwitch(ctx context.Context) error {
 	rec := s.record
+	// An old leaf can come back, out of a backup; the overlap then starts afresh.
+	rec.switchedAt = time.Time{}
 	behind, blind, err := s.lagging(ctx, s.Reader, s.leaf, rec)
 	if err != nil {
 		return err
@@ -142,8 +144,10 @@ func (s *step) decideSwitch(ctx context.Context) error {
 	switch at := rec.trustedAt.Add(delay); {
 	case len(behind) > 0 && !coming:
 		s.waits = waitsForCallers(behind)
-		rec.trustedAt = time.Time{}
-		s.say("has a caller that no longer trusts the new CA", "CA rotation set back")
+		if !rec.trustedAt.IsZero() {
+			rec.trustedAt = time.Time{}
+			s.say("has a caller that no longer trusts the new CA", "CA rotation set back")
+		}
 	case len(behind) > 0 || rec.trustedAt.IsZero():
 		s.markTrusted = true
 		for _, id := range behind {
@@ -265,7 +269,7 @@ func waitsForSwitch(at time.Time) string {
 }
 
 func waitsForPods(ids []object.ID) string {
-	return fmt.Sprintf("keeps the old CA until %s has restarted", listed(ids))
+	return fmt.Sprintf("keeps the old CA while pods from before the switch run: %s", listed(ids))
 }
 
 func day(t time.Time) string    { return t.UTC().Format(time.DateOnly) }

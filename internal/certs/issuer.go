@@ -100,7 +100,7 @@ func (p *planner) fill(s *corev1.Secret, pair *pki.Pair) {
 // readAuthority loads an Issuer's CA.
 func (p *planner) readAuthority(ctx context.Context, id object.ID) (*authority, error) {
 	root := find(p.roots, func(r *request) bool { return r.secret == id })
-	if root != nil && root.reissued {
+	if root != nil && (root.reissued || root.frozen) {
 		return nil, errNoIssuer
 	}
 	s, err := p.intendedSecret(ctx, id)
