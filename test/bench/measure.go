@@ -46,7 +46,6 @@ type sample struct {
 	peakMiB float64
 	// writes leaves out evenkeel's own state.
 	requests, writes int
-	output           string
 }
 
 type process struct {
@@ -61,20 +60,15 @@ func (r *rig) start(argv []string) *process {
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = r.repo.Dir, log, log
-	cmd.Env = []string{"HOME=" + r.home, "KUBECONFIG=" + r.user.Kubeconfig}
+	cmd.Env = []string{"HOME=" + r.home, "KUBECONFIG=" + r.user.Kubeconfig, "EVENKEEL_CACHE_DIR=" + filepath.Join(r.home, "cache")}
 	started, err := child.Start(cmd)
 	r.t.Check(err)
 	r.t.Cleanup(started.Kill)
 	return &process{Process: started, cmd: cmd, log: log.Name()}
 }
 
-func (p *process) output() string {
-	data, _ := os.ReadFile(p.log)
-	return string(data)
-}
-
 func (p *process) failure() string {
-	text := p.output()
+	text, _ := os.ReadFile(p.log)
 	return fmt.Sprintf("%s: %s\n%s", filepath.Base(p.cmd.Path), p.cmd.ProcessState, text[max(0, len(text)-4000):])
 }
 
@@ -101,7 +95,7 @@ func (r *rig) measure(argv []string) sample {
 		}
 	}
 	state := p.cmd.ProcessState
-	s.wall, s.cpu, s.output = time.Since(began), state.UserTime()+state.SystemTime(), p.output()
+	s.wall, s.cpu = time.Since(began), state.UserTime()+state.SystemTime()
 	if !state.Success() {
 		r.t.Fatalf("%s", p.failure())
 	}

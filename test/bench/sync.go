@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -93,27 +95,37 @@ func (b *bench) costs(t *standalone.T, tool string) costs {
 func (b *bench) kustomize(t *standalone.T) {
 	heading("One kustomization of %d objects", objectCount(b.kustomizeApps))
 	r := newRig(t, kustomizeWorkload(b.kustomizeApps))
-	argv := b.syncCommand(r, append([]string{"--log-level=debug"}, oneBundle...))
+	argv := b.syncCommand(r, oneBundle)
 	samplesHead("Case")
 	first := r.measure(argv)
 	r.wantApps(b.kustomizeApps)
 	first.print("First sync")
-	unchanged := r.median(b.repeats, argv, asItIs)
-	unchanged.print("Unchanged")
+	built := r.cachedBuilds()
+	if len(built) == 0 {
+		t.Fatalf("the first sync left no kustomize build in the cache, so builds cannot be counted")
+	}
+	r.median(b.repeats, argv, asItIs).print("Unchanged")
 	commits := 0
-	elsewhere := r.median(b.repeats, argv, func() {
+	r.median(b.repeats, argv, func() {
 		commits++
 		r.repo.Commit(gitrepo.Files{"README.md": fmt.Sprintln(commits)})
-	})
-	elsewhere.print("After a commit elsewhere")
+	}).print("After a commit elsewhere")
 
-	builds := func(s sample) float64 { return float64(strings.Count(s.output, "kustomize build")) }
-	if builds(first) == 0 {
-		t.Fatalf("the debug log does not show the first sync's kustomize build, so builds cannot be counted")
-	}
+	rebuilt := slices.DeleteFunc(r.cachedBuilds(), func(now os.FileInfo) bool { return os.SameFile(now, built[0]) })
 	targetsHead()
-	atMost("Unchanged, kustomize builds", builds(unchanged), 0)
-	atMost("After a commit elsewhere, kustomize builds", builds(elsewhere), 0)
+	atMost("kustomize builds after the first", float64(len(rebuilt)), 0)
+}
+
+// cachedBuilds returns the files of evenkeel's kustomize cache. Every build puts a new one there.
+func (r *rig) cachedBuilds() []os.FileInfo {
+	paths, err := filepath.Glob(filepath.Join(r.home, "cache", "kustomize", "*"))
+	r.t.Check(err)
+	files := make([]os.FileInfo, len(paths))
+	for i, path := range paths {
+		files[i], err = os.Stat(path)
+		r.t.Check(err)
+	}
+	return files
 }
 
 // growth compares a workload with a tenth of it. unit is "objects" or "bundles".
