@@ -220,7 +220,7 @@ func invalidFields(ctx context.Context, s *validate.Schema, content object.Map) 
 func findRoute(ctx context.Context, c *cluster.Cluster, live, next *definition, t terms) (*route, error) {
 	r := newRoute(live, next, t)
 	version := live.readable("")
-	if r.rewrite || len(r.dropped) == 0 || version == "" {
+	if r.rewrite || (len(r.dropped) == 0 && !r.dropsWebhook()) || version == "" {
 		return r, nil
 	}
 	all, err := openLanes(ctx, c, 1, expectation{definition: live})
@@ -228,9 +228,10 @@ func findRoute(ctx context.Context, c *cluster.Cluster, live, next *definition, 
 		return r, err
 	}
 	defer all.close()
+	keeps := func(version string) bool { return next.has(version) && r.keeps(version) }
 	err = all[0].metadata(ctx, version, func(page []metav1.PartialObjectMetadata) error {
 		for i := range page {
-			t.stale = t.stale || namesOther(page[i].ManagedFields, next.has)
+			t.stale = t.stale || namesOther(page[i].ManagedFields, keeps)
 		}
 		return nil
 	})

@@ -19,12 +19,11 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 )
 
-const (
-	// width is how many objects are written at once.
-	width = 16
-	// patience is how long a lagging server is polled before the wait is reported.
-	patience = 5 * time.Second
-)
+// width is how many objects are written at once.
+const width = 16
+
+// patience is how long a lagging server is polled before the wait is reported.
+var patience = 5 * time.Second
 
 var errReconnected = errors.New("the connection to the API server was lost")
 

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,7 +111,7 @@ func (p *planner) describe() {
 	}
 	switch {
 	case r.rewrite && (r.stale || len(from) == 0):
-		t.Summary = fmt.Sprintf("migrates %s, since managedFields name %s", objects, strings.Join(r.dropped, " or "))
+		t.Summary = fmt.Sprintf("migrates %s, since managedFields name %s", objects, cmp.Or(strings.Join(r.dropped, " or "), "other versions"))
 		t.Done = "migrated to " + target
 	case r.rewrite:
 		t.Summary = fmt.Sprintf("migrates %s from %s to %s", objects, strings.Join(from, " and "), target)

@@ -21,10 +21,11 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 )
 
+// settle is the time that a server gives requests in flight to finish on the
+// storage it has replaced. Its discovery can also run a moment ahead of that.
+var settle = time.Second
+
 const (
-	// settle is the time that a server gives requests in flight to finish on the
-	// storage it has replaced. Its discovery can also run a moment ahead of that.
-	settle = time.Second
 	// maxPasses and maxConflicts bound a contest with other writers.
 	maxPasses    = 10
 	maxConflicts = 100

@@ -36,7 +36,7 @@ type route struct {
 type terms struct {
 	assist bool
 	manual bool // a rewrite on request: next is the live CRD
-	stale  bool // managedFields name a version that next lacks
+	stale  bool // managedFields name a version that is not kept
 }
 
 type conversion struct {
@@ -184,8 +184,11 @@ func (r *route) reads() []string {
 	return versions
 }
 
-// keeps reports whether managedFields may go on naming a version.
-func (r *route) keeps(version string) bool { return version == r.target || r.next.has(version) }
+// keeps reports whether managedFields may go on naming a version. An apply
+// converts the object to each that they name, which a webhook may be needed for.
+func (r *route) keeps(version string) bool {
+	return version == r.target || (r.next.has(version) && !r.dropsWebhook())
+}
 
 // cause names the change in messages: "dropping v1alpha1".
 func (r *route) cause() string {

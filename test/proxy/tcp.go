@@ -2,6 +2,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"net/url"
@@ -17,6 +18,7 @@ type TCP struct {
 
 	mu      sync.Mutex
 	flowing chan struct{} // closed unless stalled
+	only    string        // narrows the stall
 }
 
 // NewTCP forwards to the host and port of a URL until the test ends.
@@ -50,9 +52,13 @@ func NewTCP(t controlplane.T, target string) *TCP {
 }
 
 // Stall holds back all traffic, in both directions, until Resume.
-func (p *TCP) Stall() {
+func (p *TCP) Stall() { p.StallOnly("") }
+
+// StallOnly is Stall for the connections whose client's first bytes held text.
+func (p *TCP) StallOnly(text string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.only = text
 	if !p.stalled() {
 		p.flowing = make(chan struct{})
 	}
@@ -85,12 +91,13 @@ func (p *TCP) forward(ctx context.Context, client net.Conn, upstream string) {
 	defer func() { _ = server.Close() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() { defer cancel(); p.copy(ctx, server, client) }()
-	go func() { defer cancel(); p.copy(ctx, client, server) }()
+	var opening []byte
+	go func() { defer cancel(); p.copy(ctx, server, client, &opening, true) }()
+	go func() { defer cancel(); p.copy(ctx, client, server, &opening, false) }()
 	<-ctx.Done()
 }
 
-func (p *TCP) copy(ctx context.Context, to, from net.Conn) {
+func (p *TCP) copy(ctx context.Context, to, from net.Conn, opening *[]byte, fromClient bool) {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
@@ -98,12 +105,17 @@ func (p *TCP) copy(ctx context.Context, to, from net.Conn) {
 			return
 		}
 		p.mu.Lock()
-		flowing := p.flowing
+		if fromClient && len(*opening) < 4<<10 {
+			*opening = append(*opening, buf[:n]...)
+		}
+		flowing, held := p.flowing, p.stalled() && bytes.Contains(*opening, []byte(p.only))
 		p.mu.Unlock()
-		select {
-		case <-flowing:
-		case <-ctx.Done():
-			return
+		if held {
+			select {
+			case <-flowing:
+			case <-ctx.Done():
+				return
+			}
 		}
 		if _, err := to.Write(buf[:n]); err != nil {
 			return
