@@ -3,6 +3,7 @@
 //
 //	floor apply FILE...   apply each file's objects blindly: the first file's, then the rest, 16 at once
 //	floor list            list the metadata of each kind once
+//	floor rewrite GROUP VERSION RESOURCE   send each object an empty patch, 16 at once
 package main
 
 import (
@@ -46,8 +47,26 @@ func run(args []string) error {
 	case len(args) > 1 && args[0] == "apply":
 		client := dynamic.NewForConfigOrDie(cfg)
 		return errors.Join(apply(client, args[1:2]), apply(client, args[2:]))
+	case len(args) == 4 && args[0] == "rewrite":
+		return rewrite(metadata.NewForConfigOrDie(cfg).Resource(schema.GroupVersionResource{Group: args[1], Version: args[2], Resource: args[3]}))
 	}
-	return errors.New("usage: floor apply FILE... | floor list")
+	return errors.New("usage: floor apply FILE... | floor list | floor rewrite GROUP VERSION RESOURCE")
+}
+
+func rewrite(client metadata.Getter) error {
+	list, err := client.List(context.Background(), metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(workers)
+	for _, o := range list.Items {
+		group.Go(func() error {
+			_, err := client.Namespace(o.Namespace).Patch(context.Background(), o.Name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+			return err
+		})
+	}
+	return group.Wait()
 }
 
 func resource(kind string) schema.GroupVersionResource {
