@@ -36,6 +36,28 @@ func NewLocal(c *cluster.Cluster) *Local { return &Local{cluster: c} }
 // managedFields included, but for the work of admission plugins and webhooks.
 // live must have been read at desired's version. Neither is changed.
 func (l *Local) Apply(ctx context.Context, live, desired *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
+	merged, err := l.merge(ctx, live, desired, manager, false)
+	if err != nil {
+		return nil, err
+	}
+	kind := desired.GroupVersionKind()
+	errs := Immutable(live, merged)
+	if !object.Builtin(kind.Group) && !reflect.DeepEqual(content(live), content(merged)) {
+		errs = append(errs, l.checkCustom(ctx, live, merged)...)
+	}
+	if len(errs) > 0 {
+		return nil, apierrors.NewInvalid(kind.GroupKind(), live.GetName(), errs)
+	}
+	return merged, nil
+}
+
+// Merge is Apply without its checks, for showing a change that the server
+// refuses today: immutable fields may differ, and unknown ones are kept.
+func (l *Local) Merge(ctx context.Context, live, desired *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
+	return l.merge(ctx, live, desired, manager, true)
+}
+
+func (l *Local) merge(ctx context.Context, live, desired *unstructured.Unstructured, manager string, lenient bool) (*unstructured.Unstructured, error) {
 	kind := desired.GroupVersionKind()
 	if live.GroupVersionKind() != kind {
 		return nil, fmt.Errorf("cannot compare %s with an object read as %s", desired.GetAPIVersion(), live.GetAPIVersion())
@@ -44,7 +66,12 @@ func (l *Local) Apply(ctx context.Context, live, desired *unstructured.Unstructu
 	if err != nil {
 		return nil, err
 	}
-	merged, err := merge(g.types, live, desired, manager)
+	merged, err := manage(g.types, live, desired, manager)
+	if err != nil && lenient {
+		if types, typesErr := g.openTypes(); typesErr == nil {
+			merged, err = manage(types, live, desired, manager)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -55,19 +82,12 @@ func (l *Local) Apply(ctx context.Context, live, desired *unstructured.Unstructu
 	} else {
 		g.setDefaults(merged)
 	}
-	errs := Immutable(live, merged)
-	if !object.Builtin(kind.Group) && !reflect.DeepEqual(content(live), content(merged)) {
-		errs = append(errs, l.checkCustom(ctx, live, merged)...)
-	}
-	if len(errs) > 0 {
-		return nil, apierrors.NewInvalid(kind.GroupKind(), live.GetName(), errs)
-	}
 	stamp(live, merged)
 	return merged, nil
 }
 
-// merge runs the server's own field manager.
-func merge(types managedfields.TypeConverter, live, desired *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
+// manage runs the server's own field manager.
+func manage(types managedfields.TypeConverter, live, desired *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
 	kind := desired.GroupVersionKind()
 	fields, err := managedfields.NewDefaultCRDFieldManager(types, oneVersion{}, oneVersion{}, oneVersion{}, kind, kind.GroupVersion(), "", nil)
 	if err != nil {

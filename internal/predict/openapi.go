@@ -21,9 +21,11 @@ import (
 
 // group holds the server's schemas for one version of an API group.
 type group struct {
-	types  managedfields.TypeConverter
-	models map[string]*spec.Schema
-	kinds  map[schema.GroupVersionKind]*spec.Schema
+	types managedfields.TypeConverter
+	// openTypes also takes fields that the schemas lack.
+	openTypes func() (managedfields.TypeConverter, error)
+	models    map[string]*spec.Schema
+	kinds     map[schema.GroupVersionKind]*spec.Schema
 }
 
 func readGroup(ctx context.Context, c *cluster.Cluster, gv schema.GroupVersion) (*group, error) {
@@ -51,6 +53,7 @@ func readGroup(ctx context.Context, c *cluster.Cluster, gv schema.GroupVersion) 
 	if err != nil {
 		return nil, fmt.Errorf("the OpenAPI schema of %s: %w", gv, err)
 	}
+	g.openTypes = sync.OnceValues(func() (managedfields.TypeConverter, error) { return managedfields.NewTypeConverter(g.models, true) })
 	for _, model := range g.models {
 		for _, k := range object.MapsAt(model.Extensions, "x-kubernetes-group-version-kind") {
 			g.kinds[schema.GroupVersionKind{
