@@ -92,6 +92,16 @@ func TestNewDefaultsGetNoOwner(t *testing.T) {
 	w.wantDone(incoming, "v1", 2, "colour: c#, size: m")
 }
 
+func TestObjectsThatBecomeInvalidAreStillMigrated(t *testing.T) {
+	w := newWorld(t)
+	w.install(widgets.CRD("v1alpha1* colour"))
+	w.create("v1alpha1", 0, 2, "colour: c#")
+	incoming := strings.Replace(widgets.CRD("v1* colour size shape=round"), "spec: {type: object,", "spec: {type: object, required: [size],", 1)
+	w.wantText(w.plan(incoming).Warnings, "spec.size (required value) will be invalid in 2 of 2 objects")
+	w.must(w.sync(incoming))
+	w.wantDone(incoming, "v1", 2, "colour: c#, shape: round")
+}
+
 func TestNewSchemaRescuesAField(t *testing.T) {
 	w := newWorld(t)
 	w.install(onlyAlpha)

@@ -21,7 +21,7 @@ func Plan(ctx context.Context, in Input) (Result, error) {
 	t := &task.Task{Kind: task.Migration, Object: id, Writes: []object.ID{id}, Summary: "cannot be changed"}
 	p := &planner{Input: in, Result: Result{Task: t}}
 	if err := p.plan(ctx); err != nil {
-		t.Refusal = err
+		t.Refusal = fmt.Errorf("%s: %w", id, err)
 	}
 	return p.Result, ctx.Err()
 }
@@ -169,7 +169,11 @@ func (p *planner) arm() error {
 			allowLoss: in.AllowDataLoss, operatorDue: len(t.Needs) < len(in.Backend), warns: warns,
 			apply: in.Apply, progress: progress,
 		}
-		return m.run(ctx)
+		err := m.run(ctx)
+		if errors.Is(err, errLoss) {
+			return fmt.Errorf("%s: %w", t.Object, err)
+		}
+		return err
 	}
 	// Until the incoming operator is ready, the old one may have been answering.
 	if p.AllowDataLoss || len(t.Needs) > 0 {

@@ -79,6 +79,9 @@ func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
 				rec.Dropped = append(rec.Dropped, v)
 			}
 		}
+		if len(r.dropped) == 0 && len(rec.Dropped) > 0 {
+			rec.Target, rec.Versions, rec.Conversion, rec.Incoming = old.Target, old.Versions, old.Conversion, old.Incoming
+		}
 		if rec.head = old.head; sameJSON(rec, old) {
 			return nil
 		}

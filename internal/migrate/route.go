@@ -1,9 +1,10 @@
 package migrate
 
 import (
-	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
 )
 
 // route is what it takes to get from one CRD to the next. It is worked out
@@ -164,7 +165,7 @@ func (r *route) lossy() bool {
 
 // reshapes reports whether objects will be held to another schema.
 func (r *route) reshapes() bool {
-	return !reflect.DeepEqual(versionOf(r.live.crd, r.live.storage()).Schema, versionOf(r.next.crd, r.next.storage()).Schema)
+	return !equality.Semantic.DeepEqual(versionOf(r.live.crd, r.live.storage()).Schema, versionOf(r.next.crd, r.next.storage()).Schema)
 }
 
 // arrived reports whether the live CRD is next, as far as storage can tell.

@@ -182,6 +182,12 @@ func (m *migration) checkAgain(ctx context.Context, r *route, storage string) er
 
 // land has the new CRD put in, and clears up once that is confirmed.
 func (m *migration) land(ctx context.Context, r *route) error {
+	// Once the CRD matches git, only a record has the next run finish the work.
+	if !m.manual && (m.live.mark != nil || r.dropsWebhook() || (m.assist && !r.arrived())) {
+		if err := saveRecord(ctx, m.cluster, r); err != nil {
+			return err
+		}
+	}
 	if !m.manual && r.dropsWebhook() {
 		// An apply cannot remove a conversion that others own a part of. The
 		// versions go in the same write, since none may be served unconverted.
@@ -193,7 +199,7 @@ func (m *migration) land(ctx context.Context, r *route) error {
 	switch {
 	case m.manual:
 	case m.assist && !r.arrived():
-		return saveRecord(ctx, m.cluster, r)
+		return nil
 	case !m.assist:
 		if err := m.apply(ctx); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
@@ -35,7 +36,11 @@ func specChanges(c *crd) []change {
 }
 
 func (m *migration) reload(ctx context.Context) error {
-	u, err := m.cluster.Dynamic.Resource(crdResource).Get(ctx, m.name, metav1.GetOptions{})
+	return m.see(m.cluster.Dynamic.Resource(crdResource).Get(ctx, m.name, metav1.GetOptions{}))
+}
+
+// see takes the server's answer as the live CRD.
+func (m *migration) see(u *unstructured.Unstructured, err error) error {
 	if err != nil {
 		return err
 	}
@@ -55,17 +60,10 @@ func (m *migration) patch(ctx context.Context, changes func() []change, subresou
 		if err != nil {
 			return err
 		}
-		u, err := m.cluster.Dynamic.Resource(crdResource).Patch(ctx, m.name, types.JSONPatchType, body,
-			metav1.PatchOptions{FieldManager: manager}, subresources...)
+		err = m.see(m.cluster.Dynamic.Resource(crdResource).Patch(ctx, m.name, types.JSONPatchType, body,
+			metav1.PatchOptions{FieldManager: manager}, subresources...))
 		if apierrors.IsConflict(err) && m.reload(ctx) == nil && m.movedSince(before) {
 			return errMoved
-		}
-		if err != nil {
-			return err
-		}
-		live, err := define(u)
-		if err == nil {
-			m.live = live
 		}
 		return err
 	})
@@ -83,13 +81,13 @@ func (m *migration) write(ctx context.Context, c *crd) error {
 	}
 	base := m.live.Annotations
 	err := m.patch(ctx, func() []change {
-		annotations := m.live.DeepCopy().ObjectMeta
+		meta := m.live.DeepCopy().ObjectMeta
 		for key, value := range c.Annotations {
 			if base[key] != value {
-				metav1.SetMetaDataAnnotation(&annotations, key, value)
+				metav1.SetMetaDataAnnotation(&meta, key, value)
 			}
 		}
-		return append(specChanges(c), set("/metadata/annotations", annotations.Annotations))
+		return append(specChanges(c), set("/metadata/annotations", meta.Annotations))
 	})
 	if err != nil {
 		return fmt.Errorf("writing the interim CRD: %w", err)
