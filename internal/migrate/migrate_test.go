@@ -83,11 +83,13 @@ func TestChangesThatNeedNoTask(t *testing.T) {
 		"spec.size (unsupported value) will be invalid in 1 of 2 objects: $NS/w1")
 }
 
-func TestNewDefaultsGetNoOwner(t *testing.T) {
+func TestNewDefaultsChangeNoOwnership(t *testing.T) {
 	w := newWorld(t)
-	w.install(widgets.CRD("v1alpha1* colour"))
-	w.create("v1alpha1", 0, 2, "colour: c#")
-	incoming := widgets.CRD("v1* colour size=m")
+	w.install(widgets.CRD("v1alpha1* colour", "v1beta1 colour"))
+	w.create("v1alpha1", 0, 1, "colour: c#")
+	// v1beta1 stays, but an entry that names it cannot describe the new default.
+	w.create("v1beta1", 1, 2, "colour: c#")
+	incoming := widgets.CRD("v1beta1 colour", "v1* colour size=m")
 	w.must(w.sync(incoming))
 	w.wantDone(incoming, "v1", 2, "colour: c#, size: m")
 }

@@ -36,6 +36,7 @@ type rewriter struct {
 	live     *definition
 	version  string // of the requests, and the new label of stale managedFields
 	keeps    func(version string) bool
+	fitting  map[string]bool
 	progress func(string)
 
 	mu sync.Mutex
@@ -44,6 +45,15 @@ type rewriter struct {
 	current  map[string]struct{}
 	changed  tally // in this pass
 	failures []failure
+}
+
+func newRewriter(all lanes, version string, keeps func(string) bool, progress func(string)) *rewriter {
+	live := all[0].expect.definition
+	w := &rewriter{lanes: all, live: live, version: version, keeps: keeps, fitting: map[string]bool{}, progress: progress}
+	for name, s := range live.schemas {
+		w.fitting[name] = live.hasWebhook() || len(removedFields(live.schemas[version].Structural, s.Structural)) == 0
+	}
+	return w
 }
 
 // untilQuiet repeats passes until one changes nothing, and returns the number
@@ -72,6 +82,9 @@ func (w *rewriter) untilQuiet(ctx context.Context) (int, error) {
 // mend lists every object, and writes only those with stale managedFields.
 func (w *rewriter) mend(ctx context.Context) error {
 	_, err := w.pass(ctx, "listed ", func(l *lane, o *metav1.PartialObjectMetadata) error {
+		if !namesOther(o.ManagedFields, w.keeps) {
+			return nil
+		}
 		return w.relabel(ctx, l, o)
 	})
 	return err
@@ -161,8 +174,8 @@ func (w *rewriter) deleted(err error, o *metav1.PartialObjectMetadata) bool {
 }
 
 // rewrite stores one object again. The first pass relabels in the same write.
-// Later ones do that apart: a client of the old version keeps making stale
-// entries, and only a write with no content shows whether storage had changed.
+// Later ones do that apart where they can: a client of the old version keeps
+// making stale entries, and only an empty patch shows whether storage had changed.
 func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObjectMetadata, first bool) error {
 	w.mu.Lock()
 	_, current := w.current[o.ResourceVersion]
@@ -172,12 +185,12 @@ func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObject
 	}
 	var entries []metav1.ManagedFieldsEntry
 	var err error
-	if first {
+	if first || namesOther(o.ManagedFields, w.fits) {
 		if entries, err = w.relabelled(o); err != nil {
 			return err
 		}
 	}
-	before := o.ResourceVersion
+	before := o.ObjectMeta
 	err = w.patch(ctx, l, o, entries)
 	if w.hasStatus() && (rejected(err) || (refused(err) && entries == nil)) {
 		// A write to status stores the whole object, and admission seldom covers it.
@@ -190,10 +203,14 @@ func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObject
 	if err != nil {
 		return err
 	}
-	if o.ResourceVersion != before {
+	if entries == nil && o.ResourceVersion != before.ResourceVersion {
 		w.mu.Lock()
 		w.changed.add(nameOf(o))
 		w.mu.Unlock()
+	}
+	if len(o.ManagedFields) == 0 {
+		// If there were any, the server could not follow them, and wiped them.
+		o.ManagedFields = before.ManagedFields
 	}
 	// This also lets go of any new default, which the server credits to the writer.
 	if err := w.relabel(ctx, l, o); err != nil && (!refused(err) || namesOther(o.ManagedFields, w.keeps)) {
@@ -205,6 +222,12 @@ func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObject
 	return nil
 }
 
+// fits reports whether the server can follow an entry at a version through a
+// write. Without a webhook it reads the whole object by that version's schema,
+// and one undeclared field makes it wipe every entry, or on later releases
+// ignore the new ones.
+func (w *rewriter) fits(version string) bool { return w.fitting[version] }
+
 func (w *rewriter) relabel(ctx context.Context, l *lane, o *metav1.PartialObjectMetadata) error {
 	entries, err := w.relabelled(o)
 	if entries == nil {
@@ -214,7 +237,8 @@ func (w *rewriter) relabel(ctx context.Context, l *lane, o *metav1.PartialObject
 }
 
 func (w *rewriter) relabelled(o *metav1.PartialObjectMetadata) ([]metav1.ManagedFieldsEntry, error) {
-	return relabel(o.ManagedFields, w.keeps, w.live.Spec.Group+"/"+w.version)
+	keeps := func(version string) bool { return w.keeps(version) && w.fits(version) }
+	return relabel(o.ManagedFields, keeps, w.live.Spec.Group+"/"+w.version)
 }
 
 func (w *rewriter) hasStatus() bool {

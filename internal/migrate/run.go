@@ -156,8 +156,7 @@ func (m *migration) migrate(ctx context.Context, r *route) error {
 			return err
 		}
 	}
-	w := &rewriter{lanes: all, live: m.live, version: r.target, keeps: r.keeps, progress: m.progress}
-	if m.objects, err = w.untilQuiet(ctx); err != nil {
+	if m.objects, err = newRewriter(all, r.target, r.keeps, m.progress).untilQuiet(ctx); err != nil {
 		return err
 	}
 	if !m.manual {
@@ -237,7 +236,7 @@ func (m *migration) confirm(ctx context.Context) (*record, error) {
 		return nil, err
 	}
 	defer all.close()
-	w := &rewriter{lanes: all, live: m.live, version: m.live.readable(rec.Target), keeps: m.live.has, progress: func(string) {}}
+	w := newRewriter(all, m.live.readable(rec.Target), m.live.has, func(string) {})
 	if err = w.mend(ctx); !errors.Is(err, errUnreadable) {
 		return rec, err
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -208,7 +209,11 @@ func (w *world) wantDone(incoming, version string, n int, spec string) {
 		w.t.Fatalf("not finished: versions %v, mark %v, record %t", live.names(), live.mark, w.unfinished())
 	}
 	for name, o := range w.stored() {
-		for _, e := range object.MapsAt(o, "metadata", "managedFields") {
+		entries := object.MapsAt(o, "metadata", "managedFields")
+		if !slices.ContainsFunc(entries, func(e object.Map) bool { return e["manager"] == "owner" }) {
+			w.t.Fatalf("%s has lost its owner: %v", name, entries)
+		}
+		for _, e := range entries {
 			if !next.has(path.Base(object.StringAt(e, "apiVersion"))) || e["manager"] == manager {
 				w.t.Fatalf("%s is left with an entry of %s at %s", name, e["manager"], e["apiVersion"])
 			}
