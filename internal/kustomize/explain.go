@@ -29,14 +29,15 @@ var (
 	// Kustomize wraps an error once for each base on the way to it, and first
 	// says that it tried to read the directory as a file.
 	descent = regexp.MustCompile(`(?s)^.*(?:recursed accumulation of path|couldn't make target for path) '([^']*)': `)
-	detours = regexp.MustCompile(`accumulating (resources|components): |accumulateDirectory: "|` +
+	detours = regexp.MustCompile(`accumulating (resources|components): |recursed |accumulateDirectory: "|` +
 		`accumulation err='accumulating resources from '[^']*': file does not exist': |accumulation err='|` +
 		`': must build at directory: .*$`)
 	configDump = regexp.MustCompile("(?s) with config: `.*`")
 	// dump is where a message starts to quote objects, patches or literals.
-	dump       = regexp.MustCompile(`(?s)(\n|\[patch: |(?: in object| in)? [&\[]*\{|map\[|literal sources).*$`)
-	literals   = regexp.MustCompile(`(?s)literal sources \[.*\]`)
-	resourceID = regexp.MustCompile(`(\w+)\.[\w\[\]]+\.[\w.\[\]-]+/([^\s"\\;]+)\.[\w\[\]-]+`)
+	dump           = regexp.MustCompile(`(?s)(\n|\[patch: |(?: in object| in)? [&\[]*\{|map\[|literal sources).*$`)
+	literals       = regexp.MustCompile(`(?s)literal sources \[.*\]`)
+	generatorDump  = regexp.MustCompile(`(?s)merging from generator .*: id resid\.ResId\{.*Kind:"([^"]*)".*Name:"([^"]*)".*?\} `)
+	unmatchedPatch = regexp.MustCompile(`failed to find unique target for patch (\w+)\.[\w\[\]]+\.[\w.\[\]-]+/([^\s"\\;]+)\.[\w\[\]-]+`)
 )
 
 // explain reduces an error of kustomize to the file it is about and the cause.
@@ -48,20 +49,42 @@ func (s *snapshot) explain(err error) error {
 		}
 		text = text[len(found[0]):]
 	}
-	text = s.scrub(tidy(detours.ReplaceAllString(text, "")))
+	text = generatorDump.ReplaceAllString(detours.ReplaceAllString(text, ""), "the generated $1/$2 ")
+	cause := s.scrub(tidy(text))
 	for _, m := range s.mounts() {
-		text = strings.ReplaceAll(text, strings.TrimSuffix(place{m, m.home}.staged(), "/")+"/", m.label)
+		cause = strings.ReplaceAll(cause, strings.TrimSuffix(place{m, m.home}.staged(), "/")+"/", m.label)
 	}
-	if found := resourceID.FindStringSubmatch(text); found != nil && strings.Contains(text, "patch") {
-		for _, in := range s.inputs() {
-			i := slices.IndexFunc(in.objects, func(w written) bool { return w.id.Kind == found[1] && w.id.Name == found[2] })
-			if in.roles&asPatch != 0 && i >= 0 {
-				return placed{problem.Hint(fmt.Errorf("%s: the patch for %s/%s: %s", in.objects[i].origin, found[1], found[2], text),
-					"a patch's apiVersion, kind, name and namespace must be those of its object")}
+	if err := s.blamePatch(text, cause); err != nil {
+		return placed{err}
+	}
+	return placed{fmt.Errorf("%s: %s", where, cause)}
+}
+
+// blamePatch finds the patch that a message is about, if only one fits it.
+func (s *snapshot) blamePatch(text, cause string) error {
+	unmatched := unmatchedPatch.FindStringSubmatch(text)
+	var suspects []error
+	for _, in := range s.inputs() {
+		if in.roles&asPatch == 0 {
+			continue
+		}
+		if strings.Contains(text, fmt.Sprintf("[patch: %q]", in.data)) {
+			return fmt.Errorf("%s: %s", in.shown, strings.TrimSuffix(cause, " from"))
+		}
+		for _, w := range in.objects {
+			switch {
+			case unmatched != nil && w.id.Kind == unmatched[1] && w.id.Name == unmatched[2]:
+				suspects = append(suspects, problem.Hint(fmt.Errorf("%s: the patch matches no single %s", w.origin, w.id),
+					"a patch's apiVersion, kind, name and namespace must be those of its object"))
+			case w.path != "" && slices.Contains(strings.FieldsFunc(cause, func(r rune) bool { return strings.ContainsRune(` '":`, r) }), w.path):
+				suspects = append(suspects, fmt.Errorf("%s: %s", w.origin, cause))
 			}
 		}
 	}
-	return placed{fmt.Errorf("%s: %s", where, text)}
+	if len(suspects) != 1 {
+		return nil
+	}
+	return suspects[0]
 }
 
 func (s *snapshot) mounts() []*mount {

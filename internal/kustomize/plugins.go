@@ -175,7 +175,7 @@ func parseInline(entry string, where bundle.Origin) (configs []configuration, is
 	if !strings.ContainsAny(entry, "\n{") {
 		return nil, false, nil // No room for both a kind and a name.
 	}
-	if _, err := manifest.Documents(inlineName(where.String()), []byte(entry), manifest.Options{}); err != nil {
+	if _, err := manifest.Documents(inlineName(where), []byte(entry), manifest.Options{}); err != nil {
 		return nil, false, err
 	}
 	if configs, err = parseResources([]byte(entry)); err != nil {
@@ -185,7 +185,7 @@ func parseInline(entry string, where bundle.Origin) (configs []configuration, is
 }
 
 // inlineName stands where a file name would, for text inside another file.
-func inlineName(where string) string { return where + ": inline text" }
+func inlineName(where bundle.Origin) string { return where.String() + ": inline text" }
 
 func parseResources(text []byte) (configs []configuration, err error) {
 	defer shareSchema()()

@@ -178,7 +178,7 @@ func (r *references) patch(file, text string, at ...string) {
 		r.path(file, asPatch, at...)
 	}
 	if text != "" {
-		r.inline = append(r.inline, &input{shown: r.where(at...).String(), roles: asPatch, data: []byte(strings.TrimSpace(text))})
+		r.inline = append(r.inline, &input{shown: inlineName(r.where(at...)), roles: asPatch, data: []byte(strings.TrimSpace(text))})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -23,7 +24,10 @@ const maxObjects = 20_000
 
 // written is an object or a patch as it stands in its file.
 type written struct {
-	id     object.ID
+	id         object.ID
+	apiVersion string
+	// path is set, alone, for an operation of a JSON patch.
+	path   string
 	origin bundle.Origin
 }
 
@@ -49,7 +53,7 @@ func (s *snapshot) vet() error {
 	all := make([]findings, len(inputs))
 	var used manifest.Budget
 	parallel.Each(len(inputs), func(i int) {
-		all[i].err = s.vetInput(inputs[i], i >= len(s.files), &all[i], &used)
+		all[i].err = s.vetInput(inputs[i], &all[i], &used)
 	})
 	var errs []error
 	for _, found := range all {
@@ -70,7 +74,7 @@ func (s *snapshot) vet() error {
 	return s.checkDuplicates()
 }
 
-func (s *snapshot) vetInput(in *input, isInline bool, found *findings, used *manifest.Budget) error {
+func (s *snapshot) vetInput(in *input, found *findings, used *manifest.Budget) error {
 	if in.roles&(asBytes|asLines) != 0 {
 		if err := s.vetContent(in, found); err != nil {
 			return err
@@ -79,15 +83,11 @@ func (s *snapshot) vetInput(in *input, isInline bool, found *findings, used *man
 	if in.roles&(asResource|asPatch|asSettings) == 0 {
 		return nil
 	}
-	name := in.shown
-	if isInline {
-		name = inlineName(name)
-	}
 	opts := manifest.Options{Draft: true, KeepEncrypted: s.opts.KeepEncrypted, Budget: used}
 	if in.roles == asResource {
 		opts.Skip = func(err error, text []byte) bool { return s.dispense(found, err, text) }
 	}
-	documents, err := manifest.Documents(name, in.data, opts)
+	documents, err := manifest.Documents(in.shown, in.data, opts)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (s *snapshot) vetInput(in *input, isInline bool, found *findings, used *man
 	for _, d := range documents {
 		found.secrets = append(found.secrets, secretsIn(d.Value)...)
 		text := d.YAML() // Before Objects cleans the value.
-		if err := in.note(d, isInline, opts); err == nil {
+		if err := in.note(d, opts); err == nil {
 			kept = append(kept, text)
 		} else if opts.Skip == nil || !opts.Skip(err, text) {
 			return err
@@ -122,36 +122,36 @@ func (s *snapshot) dispense(found *findings, err error, text []byte) bool {
 }
 
 // note checks a document by the role of its file, and records what it holds.
-func (in *input) note(d manifest.Document, isInline bool, opts manifest.Options) error {
+func (in *input) note(d manifest.Document, opts manifest.Options) error {
 	if in.roles&asResource != 0 {
 		objects, err := d.Objects(opts)
 		for _, o := range objects {
-			in.objects = append(in.objects, written{o.ID(), o.Origin})
+			in.objects = append(in.objects, written{id: o.ID(), apiVersion: o.GetAPIVersion(), origin: o.Origin})
 		}
 		return err
 	}
 	if d.Encrypted() && !opts.KeepEncrypted {
 		return manifest.EncryptedError(d.Origin())
 	}
-	origin := d.Origin()
-	if isInline {
-		origin = bundle.Origin{File: in.shown}
+	if in.roles&asPatch == 0 {
+		return nil
 	}
 	if m, ok := d.Value.(object.Map); ok {
 		id := object.ID{Kind: object.StringAt(m, "kind"), Name: object.StringAt(m, "metadata", "name")}
-		in.objects = append(in.objects, written{id, origin})
+		if id.Kind == "" || id.Name == "" && m["items"] == nil {
+			return fmt.Errorf("%s: kustomize wants a kind and a metadata.name in a merge patch, even one with a target", d.Origin())
+		}
+		in.objects = append(in.objects, written{id: id, origin: d.Origin()})
 	}
-	return checkOperations(d)
-}
-
-// checkOperations refuses the JSON patches after which kustomize ends the process.
-func checkOperations(d manifest.Document) error {
 	operations, _ := d.Value.([]any)
 	for i, operation := range operations {
 		m, _ := operation.(object.Map)
-		if _, isMap := m["value"].(object.Map); m["path"] == "/metadata" && !isMap && m["op"] != "test" {
-			return fmt.Errorf("%s: the patch would leave the object without metadata", d.Origin(fmt.Sprint(i)))
+		w := written{path: object.StringAt(m, "path"), origin: d.Origin(strconv.Itoa(i))}
+		// Kustomize would end the process at its next change to the object.
+		if _, isMap := m["value"].(object.Map); w.path == "/metadata" && !isMap && m["op"] != "test" {
+			return fmt.Errorf("%s: the patch would leave the object without metadata", w.origin)
 		}
+		in.objects = append(in.objects, w)
 	}
 	return nil
 }
@@ -222,13 +222,14 @@ func count(l *layer, known map[*layer]int) int {
 // checkDuplicates names both places, which kustomize does not.
 func (s *snapshot) checkDuplicates() error {
 	for _, name := range slices.Sorted(maps.Keys(s.layers)) {
-		first := map[object.ID]bundle.Origin{}
+		first := map[written]bundle.Origin{}
 		for _, in := range s.layers[name].resources {
 			for _, o := range in.objects {
-				if other, twice := first[o.id]; twice && in.roles&asResource != 0 {
+				key := written{id: o.id, apiVersion: o.apiVersion}
+				if other, twice := first[key]; twice && in.roles&asResource != 0 {
 					return problem.Hint(fmt.Errorf("%s: %s is also in %s", o.origin, o.id, other), "keep one, or list the other under patches")
 				}
-				first[o.id] = o.origin
+				first[key] = o.origin
 			}
 		}
 	}
