@@ -140,7 +140,7 @@ spec:
   template:
     spec:
       containers:
-      - {name: web, image: web, envFrom: [{configMapRef: {name: settings}}], command: [yes, 0755, =]}
+      - {name: web, image: web, envFrom: [{configMapRef: {name: settings}}], other: [yes, 0755, =, 2024-01-02]}
       - {name: side, image: side, args: [$(PEER)]}
 `
 
@@ -195,7 +195,7 @@ transformers:
 	for _, o := range checkEqualsReference(t, root, "app") {
 		got = append(got, o.GetKind()+"@"+o.Origin.String())
 	}
-	want := "ConfigMap@app/generator.yaml:1 ConfigMap@shared/base/kustomization.yml:3 ConfigMap@shared/base/all.yaml:1 ConfigMap@shared/base/all.yaml:19 " +
+	want := "ConfigMap@app/generator.yaml ConfigMap@shared/base/kustomization.yml:3 ConfigMap@shared/base/all.yaml:1 ConfigMap@shared/base/all.yaml:19 " +
 		"Secret@app/kustomization.yaml:9 Service@shared/more/app@v1.json:3 Deployment@shared/base/all.yaml:7"
 	if strings.Join(got, " ") != want {
 		t.Errorf("got  %v\nwant %s", got, want)

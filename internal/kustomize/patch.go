@@ -27,7 +27,7 @@ import (
 func init() {
 	// Thirty copy operations make a gigabyte, and the library's only bound is global.
 	if jsonpatch.AccumulatedCopySizeLimit == 0 {
-		jsonpatch.AccumulatedCopySizeLimit = 16 << 20
+		jsonpatch.AccumulatedCopySizeLimit = 4 << 20
 	}
 }
 
@@ -221,6 +221,9 @@ func (p Patch) change(u *unstructured.Unstructured, origin bundle.Origin) (*unst
 	if err := json.Unmarshal(data, &patched); err != nil {
 		return nil, errors.New("the result is not an object")
 	}
+	if annotations := object.MapAt(patched, "metadata", "annotations"); annotations != nil && len(annotations) == 0 {
+		delete(object.MapAt(patched, "metadata"), "annotations")
+	}
 	objects, err := manifest.Made(patched, origin).Objects(manifest.Options{})
 	if err != nil {
 		return nil, err
@@ -234,8 +237,7 @@ func (p Patch) change(u *unstructured.Unstructured, origin bundle.Origin) (*unst
 func (p Patch) operateOn(u *unstructured.Unstructured) ([]byte, error) {
 	content := u.Object
 	// Kustomize's own bookkeeping lets patches add an annotation where there are none.
-	bare := object.At(content, "metadata", "annotations") == nil
-	if bare {
+	if object.At(content, "metadata", "annotations") == nil {
 		content = withMetadata(content, object.Map{"annotations": object.Map{}})
 	}
 	data, err := json.Marshal(content)
@@ -245,11 +247,6 @@ func (p Patch) operateOn(u *unstructured.Unstructured) ([]byte, error) {
 	if data, err = p.operations.Apply(data); err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "map[") // An unknown operation is quoted whole.
 		return nil, errors.New(tidy(cause))
-	}
-	var patched object.Map
-	if bare && json.Unmarshal(data, &patched) == nil && len(object.MapAt(patched, "metadata", "annotations")) == 0 {
-		delete(object.MapAt(patched, "metadata"), "annotations")
-		return json.Marshal(patched)
 	}
 	return data, nil
 }

@@ -48,7 +48,10 @@ func (c chunk) documents(opts Options, used *Budget) ([]Document, error) {
 	}
 	var documents []Document
 	convert := converter{chunk: c, lastKeyWins: opts.Generated}
-	defer func() { used.weight.Add(int64(convert.weight)) }()
+	defer func() {
+		used.weight.Add(int64(convert.weight))
+		used.aliasWeight.Add(int64(convert.aliasWeight))
+	}()
 	for _, node := range nodes {
 		v, err := convert.value(node, 0)
 		if err != nil {

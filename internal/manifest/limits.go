@@ -20,6 +20,7 @@ const (
 	maxEntries        = 500_000
 	maxDocumentValues = 2_000_000
 	maxAliasWeight    = 32 << 20
+	maxAliasTotal     = 256 << 20
 	maxWeight         = 1 << 30
 	maxErrors         = 20
 	maxDocumentErrors = 1000
@@ -48,7 +49,7 @@ func CheckCount(n int) error {
 
 // Budget is how much of the limits some files have used up between them.
 type Budget struct {
-	weight, objects, errors atomic.Int64
+	weight, aliasWeight, objects, errors atomic.Int64
 }
 
 // spent reports whether the outcome is settled, so that reading on is waste.
@@ -57,6 +58,9 @@ func (b *Budget) spent() bool { return b.check() != nil || b.errors.Load() >= ma
 func (b *Budget) check() error {
 	if b.weight.Load() > maxWeight {
 		return limitf("the objects would take more than %d MiB of memory", maxWeight>>20)
+	}
+	if b.aliasWeight.Load() > maxAliasTotal {
+		return limitf("aliases expand to more than %d MiB in all", maxAliasTotal>>20)
 	}
 	return CheckCount(int(b.objects.Load()))
 }

@@ -52,6 +52,9 @@ func split(file string, text []byte) []chunk {
 		case !content:
 			content = !blank(line) && !bytes.HasPrefix(line, []byte("%YAML"))
 		}
+		if len(chunks) > MaxObjects {
+			break // Enough to be refused.
+		}
 		offset += len(line)
 		number++
 	}

@@ -1,0 +1,10 @@
+resources:
+- web.yaml
+labels:
+- pairs:
+    app: web
+  includeSelectors: true
+configMapGenerator:
+- name: settings
+  literals:
+  - GREETING=hello

@@ -1,0 +1,2 @@
+owner: shop team
+onCall: shop@example.com
