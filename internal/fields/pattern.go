@@ -48,6 +48,15 @@ func Field(names ...string) Pattern {
 
 func (p Pattern) with(s segment) Pattern { return append(slices.Clip(p), s) }
 
+// WithoutKeys returns p with every list key made a wildcard, so that it quotes no value.
+func (p Pattern) WithoutKeys() Pattern {
+	p = slices.Clone(p)
+	for i := range p {
+		p[i].keys = nil
+	}
+	return p
+}
+
 // Root returns the top-level field that the pattern starts at.
 func (p Pattern) Root() string {
 	if len(p) == 0 {

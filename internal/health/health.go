@@ -25,7 +25,9 @@ type Verdict struct {
 
 var ready = Verdict{Ready: true}
 
-func unready(format string, args ...any) Verdict { return Verdict{Reason: fmt.Sprintf(format, args...)} }
+func unready(format string, args ...any) Verdict {
+	return Verdict{Reason: fmt.Sprintf(format, args...)}
+}
 
 // Rules are a bundle's own definitions of ready.
 type Rules []config.ReadyRule

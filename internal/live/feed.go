@@ -90,13 +90,17 @@ func (f *feed) replace(items map[types.NamespacedName]*item, version string) {
 			items[key] = old
 		}
 	}
+	changed := len(items) != len(f.items)
 	for key, it := range items {
 		old := f.items[key]
-		if old == nil && time.Since(it.CreationTimestamp.Time) < time.Minute || old != nil && old.ResourceVersion != it.ResourceVersion {
+		if old != nil && old.ResourceVersion == it.ResourceVersion {
+			continue
+		}
+		if changed = true; f.items != nil || time.Since(it.CreationTimestamp.Time) < time.Minute {
 			f.cache.stir(f.resource, it.ObjectMeta)
 		}
 	}
-	if f.items != nil {
+	if changed && f.items != nil {
 		for v := range f.views {
 			v.Wake()
 		}

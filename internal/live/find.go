@@ -175,6 +175,9 @@ func (s search) settle(i int, meta *metav1.ObjectMeta, err error) {
 // the next pass does not depend on how fast the watch is. With nil metadata it
 // has the object looked for afresh.
 func (v *View) Observe(ref Ref, meta *metav1.ObjectMeta) {
+	if meta != nil {
+		meta = slim(*meta)
+	}
 	v.mu.Lock()
 	delete(v.sightings, ref.ID)
 	v.mu.Unlock()

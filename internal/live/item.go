@@ -2,6 +2,7 @@ package live
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,16 +78,6 @@ func (k feedKey) itemOf(o runtime.Object) *item {
 	return nil
 }
 
-// MetaOf returns an object's metadata as a feed would hold it.
-func MetaOf(u *unstructured.Unstructured) *metav1.ObjectMeta {
-	return slim(metav1.ObjectMeta{
-		Namespace: u.GetNamespace(), Name: u.GetName(), UID: u.GetUID(),
-		ResourceVersion: u.GetResourceVersion(), Generation: u.GetGeneration(),
-		DeletionTimestamp: u.GetDeletionTimestamp(), Finalizers: u.GetFinalizers(),
-		Labels: u.GetLabels(), Annotations: u.GetAnnotations(), ManagedFields: u.GetManagedFields(),
-	})
-}
-
 // slim drops the bulk of an object's metadata: kubectl's copy of the object, and
 // the field sets of managers other than evenkeel's. Their names stay.
 func slim(meta metav1.ObjectMeta) *metav1.ObjectMeta {
@@ -94,6 +85,7 @@ func slim(meta metav1.ObjectMeta) *metav1.ObjectMeta {
 		meta.Annotations = maps.Clone(meta.Annotations)
 		meta.Annotations[corev1.LastAppliedConfigAnnotation] = ""
 	}
+	meta.ManagedFields = slices.Clone(meta.ManagedFields)
 	for i := range meta.ManagedFields {
 		if e := &meta.ManagedFields[i]; !strings.HasPrefix(e.Manager, object.ManagerPrefix) {
 			e.FieldsV1 = nil

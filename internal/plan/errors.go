@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+)
+
+func statusOf(err error) metav1.Status {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return status.Status()
+	}
+	return metav1.Status{}
+}
+
+// causes returns the field errors of a request that was refused as invalid.
+func causes(err error) []metav1.StatusCause {
+	if status := statusOf(err); apierrors.IsInvalid(err) && status.Details != nil {
+		return status.Details.Causes
+	}
+	return nil
+}
+
+func onlyAbout(err error, field string) bool {
+	all := causes(err)
+	return len(all) > 0 && !slices.ContainsFunc(all, func(c metav1.StatusCause) bool { return !strings.HasPrefix(c.Field, field) })
+}
+
+// presentable returns an error of the server's that is fit to print: it says how
+// to get a missing right, and quotes no value of a secret object.
+func (s *Step) presentable(err error) error {
+	status := statusOf(err)
+	switch {
+	case deniedByRBAC(err):
+		return problem.Hint(err, "grant that verb on that resource to the user named")
+	case status.Code == 0 || !s.Secret() || status.Reason == metav1.StatusReasonConflict ||
+		strings.Contains(status.Message, "failed calling webhook"):
+		return err
+	}
+	var parts []string
+	for _, c := range causes(err) {
+		verdict, _, _ := strings.Cut(c.Message, ":")
+		parts = append(parts, c.Field+": "+verdict)
+	}
+	if webhook, _, denied := strings.Cut(status.Message, " denied the request"); denied {
+		parts = append(parts, webhook+" denied the request")
+	}
+	if len(parts) == 0 {
+		parts = append(parts, fmt.Sprintf("HTTP %d", status.Code))
+	}
+	return fmt.Errorf("refused by the server: %s (the full message is withheld, since it may quote a secret)", strings.Join(parts, "; "))
+}
+
+// Problem returns the step's error with the object and its file in front.
+func (s *Step) Problem() error {
+	switch {
+	case s.Err == nil || strings.HasPrefix(s.Err.Error(), s.ID.String()):
+		return s.Err
+	case problem.Waiting(s.Err):
+		return fmt.Errorf("%s %w", s.ID, s.Err)
+	case s.Object.Origin.File == "":
+		return fmt.Errorf("%s: %w", s.ID, s.Err)
+	}
+	return fmt.Errorf("%s (%s): %w", s.ID, s.Object.Origin, s.Err)
+}

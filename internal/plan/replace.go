@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/write"
+)
+
+// immutablePhrases are how validation says that a valid value cannot be changed to.
+var immutablePhrases = []string{
+	"immutable", "may not change", "may not be changed", "cannot change", "cannot be changed",
+	"updates to statefulset spec", "may not add or remove containers", "updates to parameters are forbidden",
+	"updates to provisioner are forbidden", "updates to reclaimpolicy are forbidden",
+}
+
+func immutableCause(c metav1.StatusCause) bool {
+	verdict := strings.ToLower(c.Message)
+	// An invalid value is quoted first, and may hold any words.
+	if end := strings.LastIndex(verdict, `": `); c.Type == metav1.CauseTypeFieldValueInvalid && end >= 0 {
+		verdict = verdict[end:]
+	}
+	return slices.ContainsFunc(immutablePhrases, func(phrase string) bool { return strings.Contains(verdict, phrase) })
+}
+
+// immutableError names the fields only: the server's message quotes whole structs.
+func immutableError(err error) error {
+	var names []string
+	for _, c := range causes(err) {
+		if immutableCause(c) && !slices.Contains(names, c.Field) {
+			names = append(names, c.Field)
+		}
+	}
+	return fmt.Errorf("%s is immutable, and git changes it", strings.Join(names, ", "))
+}
+
+// rejected handles an update that the server refuses: a replacement may still do.
+func (p *pass) rejected(ctx context.Context, s *Step, before *unstructured.Unstructured, err error) {
+	if s.Err = err; p.Options.Preview {
+		if s.After, _ = p.Local.Merge(ctx, before, s.Write.Body(), s.Write.Manager()); s.After == nil {
+			s.After = s.Write.Body()
+		}
+	}
+	if !slices.ContainsFunc(causes(err), immutableCause) {
+		return
+	}
+	s.Err = immutableError(err)
+	// Only a new content runs a Job again; one that is being taken over may be mid-run.
+	rerun := s.ID.Is(object.Job) && s.Cause == FromGit
+	switch {
+	case guarded(s.ID):
+		s.Err = problem.Hint(s.Err, "a %s is never replaced, since its data would go with it: undo the change, or move the data and delete it yourself", s.ID.Kind)
+	case !rerun && object.Annotation(s.Object.Object, object.ReplaceAnnotation) != "true":
+		s.Err = problem.Hint(s.Err, `undo the change, or annotate the object with %s: "true" to have it deleted and created again`, object.ReplaceAnnotation)
+	case s.Cause == Repair && p.Options.ReportDrift:
+		s.Action, s.Err, s.Note = Skip, nil, "has drifted in an immutable field, and is not repaired"
+	default:
+		s.Write = write.Request{Bundle: p.name, Resource: s.Resource, Content: s.Object.Object}
+		if s.Err = p.replaceable(ctx, s, before); s.Err == nil {
+			_, s.Restarts = object.PodTemplatePath(s.ID.GroupKind())
+			s.Action, s.Entry.Rules = Replace, ""
+		}
+	}
+}
+
+// replaceable returns why the new object could not be created once the old is gone.
+func (p *pass) replaceable(ctx context.Context, s *Step, before *unstructured.Unstructured) error {
+	if p.Options.ReadOnly || p.readOnly.Load() {
+		s.Unchecked = "there was no dry run"
+		return nil
+	}
+	err := s.Write.DryCreate(ctx, p.Cluster)
+	all := causes(err)
+	if len(all) > 0 && s.ID.Is(object.Service) && !slices.ContainsFunc(all, func(c metav1.StatusCause) bool { return !heldBy(c, before) }) {
+		return nil
+	}
+	return err
+}
+
+// heldBy reports whether a cause is only that the Service being replaced still has a port or address.
+func heldBy(c metav1.StatusCause, service *unstructured.Unstructured) bool {
+	held := object.StringsAt(service.Object, "spec", "clusterIPs")
+	for _, port := range object.MapsAt(service.Object, "spec", "ports") {
+		held = append(held, fmt.Sprint(port["nodePort"]))
+	}
+	return strings.Contains(c.Message, "already allocated") &&
+		slices.ContainsFunc(held, func(v string) bool { return strings.Contains(c.Message, " "+v+":") })
+}

@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/config"
+	"github.com/evenkeel-dev/evenkeel/internal/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+)
+
+// ignoreRules returns the rules that an object's annotation and its bundle's config give it.
+func ignoreRules(id object.ID, m object.Map, configured []config.Ignore) ([]fields.Rule, error) {
+	paths, err := fields.ParsePatterns(object.Annotation(m, object.IgnoreAnnotation))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", object.IgnoreAnnotation, err)
+	}
+	var rules []fields.Rule
+	for _, path := range paths {
+		rules = append(rules, fields.Rule{Path: path})
+	}
+	matches := func(pattern, text string) bool { return pattern == "" || fields.Glob(pattern, text) }
+	for _, c := range configured {
+		kind := strings.ToLower(c.Kind)
+		if !matches(kind, strings.ToLower(id.Kind)) && !matches(kind, strings.ToLower(id.GroupKind().String())) ||
+			!matches(c.Namespace, id.Namespace) || !matches(c.Name, id.Name) {
+			continue
+		}
+		rule := fields.Rule{Manager: c.Manager}
+		if c.Path != "" || c.Manager == "" {
+			if rule.Path, err = fields.ParsePattern(c.Path); err != nil {
+				return nil, err
+			}
+		}
+		rules = append(rules, rule)
+	}
+	for _, rule := range rules {
+		if id.Is(object.Secret) && rule.Path.Root() == "stringData" {
+			rule.Path[0] = fields.Field("data")[0] // That is where its keys are applied.
+		}
+	}
+	return rules, nil
+}
+
+// rules returns every field of an existing object that is left to others.
+func (p *pass) rules(ctx context.Context, s *Step) ([]fields.Rule, error) {
+	rules := slices.Clip(s.wanted.ignore)
+	replicas, err := p.autoscaled(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if replicas != nil {
+		rules = append(rules, fields.Rule{Path: replicas})
+	}
+	for _, f := range s.Entry.Fights {
+		if path, err := fields.ParsePattern(f.Path); err == nil && f.Contested(p.now) {
+			rules = append(rules, fields.Rule{Path: path})
+		}
+	}
+	return rules, nil
+}
+
+func rulesDigest(rules []fields.Rule) string {
+	if len(rules) == 0 {
+		return ""
+	}
+	return inventory.Key(nil).Digest(fmt.Sprint(rules))
+}
+
+// autoscalers are the workloads that a HorizontalPodAutoscaler targets, in git or
+// in the cluster. They are read once a pass, when first asked for.
+type autoscalers struct {
+	mu      sync.Mutex
+	targets map[object.ID]bool
+	read    map[string]error // by namespace
+	all     bool
+}
+
+// autoscaled returns the path of an object's replica count if an autoscaler sets it.
+func (p *pass) autoscaled(ctx context.Context, s *Step) (fields.Pattern, error) {
+	kind := s.ID.GroupKind()
+	if _, runsPods := object.PodTemplatePath(kind); s.ID.Namespace == "" || object.Builtin(kind.Group) && (!runsPods || kind.Group == "batch") {
+		return nil, nil
+	}
+	a := &p.autoscalers
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.targets == nil {
+		a.targets, a.read = map[object.ID]bool{}, map[string]error{}
+		for _, step := range p.plan.Steps {
+			if step.wanted.id.Is(object.Autoscaler) {
+				a.add(step.wanted.object.Object)
+			}
+		}
+	}
+	err, read := a.read[s.ID.Namespace]
+	if !read && !a.all {
+		list, all, listErr := p.View.Autoscalers(ctx, s.ID.Namespace)
+		for _, u := range list {
+			a.add(u.Object)
+		}
+		a.read[s.ID.Namespace], a.all, err = listErr, all, listErr
+	}
+	if cluster.Transient(err) {
+		return nil, err
+	}
+	// Where we may not list autoscalers, one shows by having scaled the object.
+	scaled := err != nil && slices.ContainsFunc(s.Live.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
+		return e.Subresource == "scale" && e.Manager == "kube-controller-manager"
+	})
+	if !scaled && !a.targets[s.ID] && !a.targets[object.ID{Kind: s.ID.Kind, Namespace: s.ID.Namespace, Name: s.ID.Name}] {
+		return nil, nil
+	}
+	if crd := p.Siblings.crds[kind]; crd != nil {
+		for _, version := range object.MapsAt(crd.Object, "spec", "versions") {
+			if path := object.StringAt(version, "subresources", "scale", "specReplicasPath"); path != "" && version["name"] == s.Resource.Version {
+				return fields.ParsePattern(path)
+			}
+		}
+	}
+	return fields.Field("spec", "replicas"), nil
+}
+
+func (a *autoscalers) add(hpa object.Map) {
+	ref := object.MapAt(hpa, "spec", "scaleTargetRef")
+	gvk := schema.FromAPIVersionAndKind(object.StringAt(ref, "apiVersion"), object.StringAt(ref, "kind"))
+	a.targets[object.NewID(gvk.GroupKind(), object.StringAt(hpa, "metadata", "namespace"), object.StringAt(ref, "name"))] = true
+}

@@ -1,0 +1,273 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/order"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/task"
+	"github.com/evenkeel-dev/evenkeel/internal/validate"
+)
+
+// scheduler decides which steps can run in this pass, and what the others wait for.
+type scheduler struct {
+	*pass
+	// nodes are the steps by graph node, the ends of sync waves included.
+	nodes []*Step
+	// holds are the tasks that hold each node.
+	holds map[int][]*Step
+	// spared are, for a CRD under migration, the nodes that the migration itself needs.
+	spared map[int]map[int]bool
+	// ownWait is what a CRD would wait for if no migration held it.
+	ownWait   map[object.ID]error
+	namespace *Step
+	gate      error
+}
+
+func (p *pass) schedule(ctx context.Context) {
+	sc := &scheduler{pass: p, nodes: slices.Clone(p.plan.Steps), gate: p.Gate, ownWait: map[object.ID]error{}}
+	if p.Options.Prune == PruneFirst && sc.gate == nil && p.plan.PruneHold == nil {
+		if i := slices.IndexFunc(p.plan.Prunes, func(s *Step) bool { return s.Action == Prune && (s.Err == nil || problem.Waiting(s.Err)) }); i >= 0 {
+			sc.gate = problem.Waitf("waits for %s to be pruned", p.plan.Prunes[i].ID)
+		}
+	}
+	sc.indexHolds()
+	sc.planNamespace(ctx)
+	for len(sc.nodes) < len(p.graph.Edges) {
+		sc.nodes = append(sc.nodes, &Step{})
+	}
+	for _, i := range p.graph.Sorted {
+		s := sc.nodes[i]
+		switch {
+		case s.Action == "":
+			s.Err = sc.edges(ctx, i)
+		case s.Pending():
+			sc.place(ctx, i)
+		}
+		if s.Err == nil && (s.Action.Writes() || len(s.Follows) > 0) {
+			p.plan.Work = append(p.plan.Work, s)
+		}
+	}
+	for _, t := range p.plan.Tasks {
+		if t.Err == nil {
+			t.Err = sc.taskWait(ctx, t)
+		}
+		if t.Err == nil {
+			p.plan.Work = append(p.plan.Work, t)
+		}
+	}
+	switch {
+	case p.Options.Assist:
+		p.plan.Steps = slices.DeleteFunc(p.plan.Steps, func(s *Step) bool { return s.Err == nil })
+	case sc.namespace != nil:
+		p.plan.Steps = append([]*Step{sc.namespace}, p.plan.Steps...)
+	}
+}
+
+func (sc *scheduler) indexHolds() {
+	sc.holds, sc.spared = map[int][]*Step{}, map[int]map[int]bool{}
+	for _, t := range sc.plan.Tasks {
+		var needed map[int]bool
+		if crd, ok := sc.graph.Index(t.ID); ok && t.Task.Kind == task.Migration && t.Err == nil {
+			needed = sc.closure(t.Task.Needs)
+			sc.spared[crd] = needed
+		}
+		for _, id := range t.Task.Holds {
+			if i, ok := sc.graph.Index(id); ok && !needed[i] {
+				sc.holds[i] = append(sc.holds[i], t)
+			}
+		}
+	}
+}
+
+// closure returns the nodes that needs name, and all that those come after but CRDs.
+func (sc *scheduler) closure(needs []task.Need) map[int]bool {
+	nodes := map[int]bool{}
+	var add func(int)
+	add = func(i int) {
+		if !nodes[i] && (i >= len(sc.graph.IDs) || !sc.graph.IDs[i].Is(object.CRD)) {
+			nodes[i] = true
+			for _, e := range sc.graph.Edges[i] {
+				add(e.To)
+			}
+		}
+	}
+	for _, n := range needs {
+		if i, ok := sc.graph.Index(n.Object); ok {
+			add(i)
+		}
+	}
+	return nodes
+}
+
+// planNamespace adds the bundle's own namespace, if nothing else will make it.
+func (sc *scheduler) planNamespace(ctx context.Context) {
+	id := object.NewID(object.Namespace, "", sc.Bundle.Spec.Namespace)
+	if id.Name == "" || sc.Siblings.claims[id] != "" || sc.Options.Assist ||
+		len(sc.plan.Tasks) == 0 && !slices.ContainsFunc(sc.plan.Steps, (*Step).Pending) {
+		return
+	}
+	if missing, err := sc.View.Missing(ctx, id); !missing || err != nil {
+		return
+	}
+	s := &Step{ID: id, Action: Create, Cause: FromGit, Implicit: true, Note: "is created for the bundle, and never pruned"}
+	s.Resource, _ = sc.Cluster.Resource(ctx, object.Namespace, "") // Missing has just found it.
+	s.Write.Content = object.Map{"apiVersion": "v1", "kind": id.Kind, "metadata": object.Map{"name": id.Name}}
+	s.Object.Unstructured = unstructuredOf(s.Write.Content)
+	if s.After, s.Err = s.Object.Unstructured, sc.setbackOf(s); s.Err == nil {
+		sc.plan.Work = append(sc.plan.Work, s)
+	}
+	sc.namespace = s
+}
+
+// place decides on a step that has a write to make, or that could not be compared.
+func (sc *scheduler) place(ctx context.Context, i int) {
+	s := sc.nodes[i]
+	// Putting back what we applied before needs nothing that it did not need then.
+	repair := s.Cause == Repair && s.Action == Update
+	var wait error
+	if !repair && s.Action != Unchanged {
+		wait = firstOf(sc.outside(ctx, i), sc.edges(ctx, i))
+	}
+	if s.Cause != Repair {
+		wait = firstOf(wait, sc.gate)
+	}
+	sc.ownWait[s.ID] = firstOf(s.Err, wait)
+	for _, t := range sc.holds[i] {
+		if !repair || t.ID == s.ID {
+			wait = firstOf(wait, waitForTask(s, t))
+		}
+	}
+	if sc.now.Before(s.notBefore) {
+		sc.View.WakeAt(s.notBefore)
+		wait = firstOf(wait, problem.Waitf("waits before its next repair, since something keeps changing or deleting it"))
+	}
+	if sc.Options.Preview {
+		sc.checkLocally(i)
+	}
+	switch early := sc.askedTooEarly(i); {
+	case early != nil && sc.Options.Preview:
+		s.Unchecked, s.Err = "it depends on "+early.String()+", which changes too", wait
+	case early != nil:
+		s.Err = firstOf(wait, problem.Waitf("waits for %s", early))
+	case s.Err != nil && s.Live != nil && s.Live.DeletionTimestamp != nil:
+	case s.Err != nil:
+		sc.Settle(s, s.Err)
+	default:
+		s.Err = wait
+	}
+}
+
+// askedTooEarly returns the object whose pending change may be why the server refused this one.
+func (sc *scheduler) askedTooEarly(i int) *object.ID {
+	s := sc.nodes[i]
+	if statusOf(s.Err).Code == 0 || errors.As(s.Err, new(standing)) || !s.Action.Writes() {
+		return nil
+	}
+	admission := (apierrors.IsForbidden(s.Err) || apierrors.IsNotFound(s.Err)) && !deniedByRBAC(s.Err)
+	for _, e := range sc.graph.Edges[i] {
+		if dep := sc.nodes[e.To]; dep.Action.Writes() && (admission || dep.ID.Is(object.CRD) && e.Bond == order.Requires || e.Bond == order.Calls) {
+			return &dep.ID
+		}
+	}
+	if crd := sc.Siblings.crds[s.ID.GroupKind()]; crd != nil && (sc.Options.Preview || sc.gate != nil) {
+		id := object.IDOf(crd)
+		if _, ours := sc.graph.Index(id); !ours {
+			return &id
+		}
+	}
+	return nil
+}
+
+// checkLocally validates a custom resource against a CRD that the server does not have yet.
+func (sc *scheduler) checkLocally(i int) {
+	s := sc.nodes[i]
+	crd := sc.Siblings.crds[s.ID.GroupKind()]
+	if crd == nil || !s.Action.Writes() {
+		return
+	}
+	if j, ours := sc.graph.Index(object.IDOf(crd)); ours && !sc.nodes[j].Action.Writes() {
+		return
+	}
+	if err := validate.Object(crd, s.Object.Unstructured); err != nil {
+		if s.Masked {
+			err = errors.New("the reason is withheld, since it may quote a secret")
+		}
+		s.Err = fmt.Errorf("does not fit the incoming CRD: %w", err)
+	}
+}
+
+func waitForTask(s, t *Step) error {
+	what := fmt.Sprintf("the %s step for %s", t.Task.Kind, t.ID)
+	if t.ID == s.ID {
+		what = fmt.Sprintf("its %s step", t.Task.Kind)
+	}
+	return Behind(t, what)
+}
+
+// taskWait returns why a task cannot run in this pass.
+func (sc *scheduler) taskWait(ctx context.Context, t *Step) error {
+	if err := sc.setbackOf(t); err != nil {
+		return err
+	}
+	// Certificates are kept fresh whatever git's changes wait for.
+	if t.Task.Kind != task.Certificate && sc.gate != nil {
+		return sc.gate
+	}
+	if t.Task.Kind == task.Migration {
+		if err := sc.migrationWait(t); err != nil {
+			return err
+		}
+	}
+	needs := t.Task.Needs
+	if t.ID.Namespace != "" && t.ID.Namespace != sc.Cluster.StateNamespace {
+		needs = append(slices.Clip(needs), task.Need{Object: object.NewID(object.Namespace, "", t.ID.Namespace)})
+	}
+	for _, n := range needs {
+		var err error
+		if i, ok := sc.graph.Index(n.Object); ok && !sc.Options.Assist {
+			err = sc.after(ctx, t, sc.nodes[i], n.State == task.Ready)
+		} else {
+			err = sc.need(ctx, t, n)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sc *scheduler) migrationWait(t *Step) error {
+	crd, _ := sc.graph.Index(t.ID)
+	if err := sc.ownWait[t.ID]; err != nil {
+		return err
+	}
+	t.Follows = slices.Clone(sc.nodes[crd].Follows)
+	for _, other := range sc.holds[crd] {
+		if other != t {
+			return waitForTask(t, other)
+		}
+	}
+	// An operator that one refusal holds at its old version needs its other CRDs as they are.
+	for _, other := range sc.plan.Tasks {
+		if other.Task.Kind == task.Migration && other.Task.Refusal != nil && slices.ContainsFunc(other.Task.Holds, func(id object.ID) bool {
+			return slices.Contains(t.Task.Holds, id)
+		}) {
+			return waitForTask(t, other)
+		}
+	}
+	return nil
+}
+
+func firstOf(errs ...error) error {
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil }); i >= 0 {
+		return errs[i]
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+package plan
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/certs"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/order"
+)
+
+// Siblings is what all the bundles of one config want at one revision.
+type Siblings struct {
+	rendered    map[string]bool // by name; false if the render failed
+	failed      []string
+	claims      map[object.ID]string
+	crds        map[schema.GroupKind]*unstructured.Unstructured
+	certManager bool
+}
+
+// NewSiblings indexes the bundles of a config.
+func NewSiblings(bundles []*bundle.Bundle) *Siblings {
+	s := &Siblings{rendered: map[string]bool{}, claims: map[object.ID]string{}, crds: map[schema.GroupKind]*unstructured.Unstructured{}}
+	for _, b := range bundles {
+		if s.rendered[b.Spec.Name] = b.Err == nil; b.Err != nil {
+			s.failed = append(s.failed, b.Spec.Name)
+		}
+		s.certManager = s.certManager || certs.HasCertManager(b.Objects)
+		for _, o := range b.Objects {
+			id := o.ID()
+			if id.Is(object.CRD) {
+				s.crds[order.DefinedKind(o.Object)] = o.Unstructured
+			}
+			// Whether the kind has namespaces is the cluster's to say; only one of these can exist.
+			id.Namespace = cmp.Or(id.Namespace, defaultNamespace(b))
+			s.claims[id] = b.Spec.Name
+			if !object.Builtin(id.Group) || object.ClusterScoped(id.GroupKind()) {
+				id.Namespace = ""
+				s.claims[id] = b.Spec.Name
+			}
+		}
+	}
+	return s
+}
+
+// defaultNamespace does not depend on the kubeconfig, so that a laptop and a pod agree.
+func defaultNamespace(b *bundle.Bundle) string { return cmp.Or(b.Spec.Namespace, "default") }
