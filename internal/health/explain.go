@@ -14,10 +14,16 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 )
 
-// Explain looks for the real cause of a workload's being unready, in its
-// conditions, its pods and its Events. It returns "" if it finds none, which
-// includes not being allowed to look.
-func Explain(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured) string {
+// Explain adds to the reason for a workload's being unready the real cause, from
+// its conditions, its pods or its Events, if it finds one and may look.
+func Explain(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured, reason string) string {
+	if found := cause(ctx, c, u); found != "" {
+		return fmt.Sprintf("%s (%s)", found, reason)
+	}
+	return reason
+}
+
+func cause(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured) string {
 	kind := u.GroupVersionKind().GroupKind()
 	if _, runsPods := object.PodTemplatePath(kind); !runsPods {
 		return ""

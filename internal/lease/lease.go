@@ -71,9 +71,9 @@ func New(c *cluster.Cluster, bundle string, duration time.Duration) (*Lock, erro
 }
 
 // Acquire tries once to take the Lease, and returns a waiting error if another
-// process has it. The returned context ends when the Lease is lost, and no write
-// is sent under it after the Lease may have expired.
-func (l *Lock) Acquire(ctx context.Context) (context.Context, error) {
+// process has it. The returned context ends with life or when the Lease is lost,
+// and no write is sent under it after the Lease may have expired.
+func (l *Lock) Acquire(ctx, life context.Context) (context.Context, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	lease, err := l.leases.Get(ctx, l.name, metav1.GetOptions{})
@@ -93,7 +93,7 @@ func (l *Lock) Acquire(ctx context.Context) (context.Context, error) {
 	if err != nil {
 		return nil, fmt.Errorf("taking Lease %s/%s: %w", l.cluster.StateNamespace, l.name, err)
 	}
-	held, stop := context.WithCancelCause(ctx)
+	held, stop := context.WithCancelCause(life)
 	l.stop = stop
 	go l.keep(held)
 	return cluster.WithFence(held, func() error {

@@ -51,7 +51,12 @@ func (p *pass) inspect(ctx context.Context) {
 		} else if s.Err = p.setbackOf(s); s.Err != nil {
 			s.Action = Unknown
 		} else {
-			g.Go(func() error { p.compare(ctx, s); return nil })
+			g.Go(func() error {
+				if p.compare(ctx, s); s.Err == nil {
+					p.Progress()
+				}
+				return nil
+			})
 		}
 	}
 	_ = g.Wait() // Errors are in the steps.
@@ -212,7 +217,7 @@ func (p *pass) movesHere(ctx context.Context, from string) bool {
 	same, _ := remember(p.Planner, sameSource(from), func() (same bool, err error) {
 		var inv *inventory.Inventory
 		err = cluster.Retry(ctx, func() error { inv, err = inventory.Load(ctx, p.Cluster, from); return err })
-		return err == nil && (inv == nil || sameRepository(inv.Repository, p.Bundle)), err
+		return err == nil && (inv == nil || SameRepository(inv.Repository, p.Bundle)), err
 	})
 	return same
 }

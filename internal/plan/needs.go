@@ -43,7 +43,7 @@ func (sc *scheduler) edges(ctx context.Context, i int) error {
 		case sc.spared[e.To][i] || e.Bond == order.Declared && s.Cause == Repair:
 		case e.Bond == order.Follows || exists:
 			if dep.Pending() && dep.Err == nil {
-				s.Follows = append(s.Follows, dep)
+				s.Trails = append(s.Trails, dep)
 			}
 		default:
 			ready := e.Bond == order.Protects || e.Bond == order.Declared || e.Bond == order.Calls && !sc.Options.NoWait

@@ -151,7 +151,8 @@ type Step struct {
 	Resource cluster.Resource
 	Live     *metav1.ObjectMeta
 	Write    write.Request
-	Follows  []*Step
+	// Follows must have succeeded before the step runs, and Trails must have ended.
+	Follows, Trails []*Step
 	// Entry is the object's record, less what the server will answer.
 	Entry inventory.Entry
 

@@ -47,8 +47,10 @@ type Input struct {
 	Siblings *Siblings
 	// Inventory is brought up to date, in memory, on what needs no write.
 	Inventory *inventory.Inventory
-	// Gate, if set, is what git's changes wait for. Drift is repaired all the same.
-	Gate error
+	// Gate returns what git's changes wait for, if anything. Drift is repaired all the same.
+	Gate func() error
+	// Progress is called after each object that took requests to compare.
+	Progress func()
 	// Verify compares every object, even one that its metadata clears.
 	Verify bool
 	// NewRun marks the first pass of a sync, for counting runs in a row.
@@ -123,7 +125,7 @@ func (p *pass) admit(ctx context.Context) error {
 	if p.Deleting {
 		return nil
 	}
-	if inv.Stored().UID != "" && !p.Options.Adopt && !sameRepository(inv.Repository, b) {
+	if inv.Stored().UID != "" && !p.Options.Adopt && !SameRepository(inv.Repository, b) {
 		return problem.Hint(fmt.Errorf("bundle %s was synced from %s, not from %s", p.name, describe(inv.Repository), describe(b.Repository)),
 			"give this bundle another name, or pass --adopt if it has moved")
 	}
@@ -152,7 +154,8 @@ func (p *pass) admit(ctx context.Context) error {
 	return err
 }
 
-func sameRepository(recorded string, b *bundle.Bundle) bool {
+// SameRepository reports whether a bundle comes from the repository that an inventory recorded.
+func SameRepository(recorded string, b *bundle.Bundle) bool {
 	return source.Same(recorded, &source.Tree{Repository: b.Repository, Aliases: b.Aliases})
 }
 

@@ -27,14 +27,22 @@ type scheduler struct {
 	// ownWait is what a CRD would wait for if no migration held it.
 	ownWait   map[object.ID]error
 	namespace *Step
-	gate      error
+	// firstPrune is what is to be pruned before anything is applied.
+	firstPrune *Step
+}
+
+func (sc *scheduler) gate() error {
+	if err := sc.Gate(); err != nil || sc.firstPrune == nil {
+		return err
+	}
+	return problem.Waitf("waits for %s to be pruned", sc.firstPrune.ID)
 }
 
 func (p *pass) schedule(ctx context.Context) {
-	sc := &scheduler{pass: p, nodes: slices.Clone(p.plan.Steps), gate: p.Gate, ownWait: map[object.ID]error{}}
-	if p.Options.Prune == PruneFirst && sc.gate == nil && p.plan.PruneHold == nil {
+	sc := &scheduler{pass: p, nodes: slices.Clone(p.plan.Steps), ownWait: map[object.ID]error{}}
+	if p.Options.Prune == PruneFirst && p.plan.PruneHold == nil {
 		if i := slices.IndexFunc(p.plan.Prunes, func(s *Step) bool { return s.Action == Prune && (s.Err == nil || problem.Waiting(s.Err)) }); i >= 0 {
-			sc.gate = problem.Waitf("waits for %s to be pruned", p.plan.Prunes[i].ID)
+			sc.firstPrune = p.plan.Prunes[i]
 		}
 	}
 	sc.indexHolds()
@@ -118,7 +126,7 @@ func (sc *scheduler) planNamespace(ctx context.Context) {
 	}
 	s := &Step{ID: id, Action: Create, Cause: FromGit, Implicit: true, Note: "is created for the bundle, and never pruned"}
 	s.Resource, _ = sc.Cluster.Resource(ctx, object.Namespace, "") // Missing has just found it.
-	s.Write.Content = object.Map{"apiVersion": "v1", "kind": id.Kind, "metadata": object.Map{"name": id.Name}}
+	s.Write.Resource, s.Write.Content = s.Resource, object.Map{"apiVersion": "v1", "kind": id.Kind, "metadata": object.Map{"name": id.Name}}
 	s.Object.Unstructured = unstructuredOf(s.Write.Content)
 	if s.After, s.Err = s.Object.Unstructured, sc.setbackOf(s); s.Err == nil {
 		sc.plan.Work = append(sc.plan.Work, s)
@@ -136,7 +144,7 @@ func (sc *scheduler) place(ctx context.Context, i int) {
 		wait = firstOf(sc.outside(ctx, i), sc.edges(ctx, i))
 	}
 	if s.Cause != Repair {
-		wait = firstOf(wait, sc.gate)
+		wait = firstOf(wait, sc.gate())
 	}
 	sc.ownWait[s.ID] = firstOf(s.Err, wait)
 	for _, t := range sc.holds[i] {
@@ -176,7 +184,7 @@ func (sc *scheduler) askedTooEarly(i int) *object.ID {
 			return &dep.ID
 		}
 	}
-	if crd := sc.Siblings.crds[s.ID.GroupKind()]; crd != nil && (sc.Options.Preview || sc.gate != nil) {
+	if crd := sc.Siblings.crds[s.ID.GroupKind()]; crd != nil && (sc.Options.Preview || sc.gate() != nil) {
 		id := object.IDOf(crd)
 		if _, ours := sc.graph.Index(id); !ours {
 			return &id
@@ -217,8 +225,8 @@ func (sc *scheduler) taskWait(ctx context.Context, t *Step) error {
 		return err
 	}
 	// Certificates are kept fresh whatever git's changes wait for.
-	if t.Task.Kind != task.Certificate && sc.gate != nil {
-		return sc.gate
+	if t.Task.Kind != task.Certificate && sc.gate() != nil {
+		return sc.gate()
 	}
 	if t.Task.Kind == task.Migration {
 		if err := sc.migrationWait(t); err != nil {

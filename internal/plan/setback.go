@@ -51,6 +51,9 @@ func (p *pass) setbackOf(s *Step) error {
 	return standing{b.err}
 }
 
+// ErrInterrupted is the error of a step that was cut short, or never started.
+var ErrInterrupted = problem.Waitf("waits for the next sync: this one ended first")
+
 // standing marks an error that has been through Settle.
 type standing struct{ error }
 
@@ -63,7 +66,11 @@ func (pl *Planner) Settle(s *Step, err error) {
 	if s.Task != nil {
 		delete(pl.migrations, s.ID)
 	}
-	if s.Err = err; errors.As(err, new(standing)) || errors.Is(err, context.Canceled) {
+	if s.Err = err; errors.As(err, new(standing)) {
+		return
+	}
+	if errors.Is(err, context.Canceled) && !problem.Waiting(err) {
+		s.Err = ErrInterrupted
 		return
 	}
 	if err == nil {

@@ -1,0 +1,258 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/execute"
+	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/plan"
+	"github.com/evenkeel-dev/evenkeel/internal/predict"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/task"
+)
+
+// pass plans, applies, judges health, prunes and records, as far as each can go now.
+func (w *worker) pass(ctx context.Context, b *bundle.Bundle, r *Report, s *standing) error {
+	gate := sync.OnceValue(func() error { return w.gate(ctx, b) })
+	p, err := w.makePlan(ctx, b, gate)
+	if err == nil && p.Refusal != nil && w.good != nil && w.good != b {
+		// The last revision that we accepted stays in force.
+		r.add(p.Refusal)
+		b = w.good
+		p, err = w.makePlan(ctx, b, gate)
+	}
+	if err != nil {
+		return err
+	}
+	if p.Refusal != nil {
+		r.add(p.Refusal)
+		return nil
+	}
+	current := len(r.Errors) == 0
+	w.adopt(b)
+	x := w.executor(b)
+	x.Release(p)
+	w.noteReleases(p)
+	r.Warnings, r.Notes, r.Contested, r.Certificates = p.Warnings, p.Notes, p.Contested, p.Certificates
+	s.prunes, s.prunesCustom = hasPrunes(p), prunesCustom(p)
+
+	if len(p.Work) > 0 {
+		if err := w.confirmLease(ctx); err != nil {
+			return err
+		}
+		if r.Wrote, err = x.Apply(ctx, p); errors.Is(err, task.ErrStale) && w.rev.Render != nil {
+			w.stale, r.Wrote = true, true
+		} else if err != nil {
+			return err
+		}
+	}
+	r.addSteps(slices.Concat(p.Steps, p.Tasks))
+	applied := current && !r.Wrote && len(r.Errors)+len(r.Waiting) == 0
+	w.judge(ctx, b, p, r, applied)
+	s.ready = applied && r.Health != Unhealthy
+
+	if s.prunes {
+		if err := w.prune(ctx, b, p, r, gate, s.ready || current && w.opts.Prune == plan.PruneFirst); err != nil {
+			return err
+		}
+	} else if w.deleting {
+		x.LetGo(ctx, p)
+		r.addSteps(p.Prunes)
+	}
+	return w.record(ctx, r)
+}
+
+func (w *worker) makePlan(ctx context.Context, b *bundle.Bundle, gate func() error) (*plan.Plan, error) {
+	verify := w.verify.Swap(false)
+	p, err := w.planWith(ctx, plan.Input{
+		Bundle: b, Siblings: w.rev.siblings, Gate: gate, Progress: w.advance,
+		Verify: verify, NewRun: w.plan == nil && !w.opts.Continuous, Deleting: w.deleting,
+	})
+	if err != nil || p.Refusal != nil {
+		w.verify.CompareAndSwap(false, verify)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if w.opts.Vet != nil && p.Refusal == nil {
+		p.Refusal = w.opts.Vet(p, w.plan == nil)
+	}
+	w.plan = p
+	return p, nil
+}
+
+func (w *worker) planWith(ctx context.Context, in plan.Input) (*plan.Plan, error) {
+	if w.inventory == nil || in.Verify && w.opts.Continuous {
+		stored, err := inventory.Load(ctx, w.cluster, w.name)
+		switch {
+		case err != nil:
+			return nil, err
+		case w.inventory == nil && stored == nil:
+			w.inventory = inventory.New(w.name)
+		case w.inventory == nil:
+			w.inventory = stored
+		case stored == nil:
+			w.inventory.Forget()
+		}
+	}
+	if in.Inventory = w.inventory; !w.opts.Preview {
+		w.planner.Local = predict.NewLocal(w.cluster) // It remembers schemas for good.
+	}
+	return w.planner.Plan(ctx, in)
+}
+
+// adopt makes the inventory that of a bundle whose plan has been accepted.
+func (w *worker) adopt(b *bundle.Bundle) {
+	if w.deleting {
+		return
+	}
+	if w.opts.Continuous {
+		w.good = b
+	}
+	inv := w.inventory
+	if inv.Stored().UID == "" || !plan.SameRepository(inv.Repository, b) {
+		inv.Repository = b.Repository
+	}
+	inv.Config, inv.Ready = w.rev.configID, b.Spec.Ready
+}
+
+func (w *worker) executor(b *bundle.Bundle) execute.Executor {
+	var mu sync.Mutex
+	var last string
+	return execute.Executor{
+		Planner: w.planner, Inventory: w.inventory,
+		Done: func(s *plan.Step) {
+			e := eventOf(s)
+			if e.Bundle, e.Revision = w.name, b.Revision; !w.opts.Continuous {
+				w.history = append(w.history, e)
+			}
+			w.advance()
+			w.opts.OnEvent(e)
+		},
+		Progress: func(s *plan.Step, text string) {
+			mu.Lock()
+			defer mu.Unlock()
+			if text != last {
+				last = text
+				w.advance()
+				w.opts.OnEvent(Event{Bundle: w.name, Revision: b.Revision, Object: s.ID, Verb: Working, Detail: text, Task: s.Task.Kind})
+			}
+		},
+	}
+}
+
+// noteReleases keeps for a sync's last report the warnings that only this plan will have.
+func (w *worker) noteReleases(p *plan.Plan) {
+	for _, s := range p.Prunes {
+		if s.Action == plan.Release && s.Note != "" && !w.opts.Continuous {
+			w.released = append(w.released, s.ID.String()+" "+s.Note)
+			w.history = append(w.history, eventOf(s))
+		}
+	}
+}
+
+// confirmLease makes sure of the Lease before a loop's first write in a while,
+// which may come between two renewals.
+func (w *worker) confirmLease(ctx context.Context) error {
+	if !w.opts.Continuous {
+		return nil
+	}
+	return w.lock.Renew(ctx)
+}
+
+// judge fills in the bundle's health.
+func (w *worker) judge(ctx context.Context, b *bundle.Bundle, p *plan.Plan, r *Report, applied bool) {
+	waits := !w.opts.NoWait && !w.opts.Assist && !w.deleting
+	final := false
+	for _, s := range p.Steps {
+		if r.Total++; s.Err != nil || waits && s.Pending() {
+			continue
+		}
+		if waits {
+			if verdict := w.planner.Health(ctx, b, w.inventory, s); !verdict.Ready {
+				r.Unready, final = append(r.Unready, Unready{s.ID, verdict.Reason, s}), final || verdict.Final
+				continue
+			}
+		}
+		r.Done++
+	}
+	if len(r.Unready) > 0 {
+		r.Health = Unhealthy
+		r.hopeful = r.hopeful || applied && !final
+	}
+	if !waits || !applied || len(r.Unready) > 0 {
+		w.healthySince = time.Time{}
+		return
+	}
+	if w.healthySince.IsZero() {
+		w.healthySince = time.Now()
+	}
+	r.Health = Healthy
+	if settled := w.healthySince.Add(w.opts.Settle); time.Now().Before(settled) {
+		w.planner.View.WakeAt(settled)
+		r.Health, r.hopeful, r.Settling = Unhealthy, true, w.opts.Settle
+	}
+}
+
+func (w *worker) prune(ctx context.Context, b *bundle.Bundle, p *plan.Plan, r *Report, gate func() error, due bool) error {
+	wait := p.PruneHold
+	if due && wait == nil {
+		if wait = w.pruneTurn(b, p); wait == nil && w.opts.Prune != plan.PruneFirst {
+			wait = gate()
+		}
+	}
+	if due && wait == nil {
+		if err := w.confirmLease(ctx); err != nil {
+			return err
+		}
+		r.Wrote = w.executor(b).Prune(ctx, p) || r.Wrote
+	}
+	for _, s := range p.Prunes {
+		switch {
+		case s.Action != plan.Prune || s.Err != nil:
+		case !due:
+			r.Unpruned = append(r.Unpruned, s.ID)
+		default:
+			s.Err = wait
+		}
+	}
+	r.addSteps(p.Prunes)
+	return nil
+}
+
+// record stores the inventory. After a write it leaves that to the pass that follows at once.
+func (w *worker) record(ctx context.Context, r *Report) error {
+	if r.Wrote && time.Since(w.savedAt) < 10*time.Second {
+		return nil
+	}
+	if r.State = r.state(); r.Wrote && r.State == inventory.Synced {
+		r.State = inventory.Waiting
+	}
+	w.inventory.SetStatus(r.status(w.inventory.Status.Completed), time.Now())
+	if err := w.inventory.Save(ctx, w.cluster); err != nil {
+		return err
+	}
+	w.savedAt = time.Now()
+	return nil
+}
+
+// forget removes the inventory of a bundle that has been deleted.
+func (w *worker) forget(r *Report) bool {
+	var err error
+	if left := w.inventory.Entries(nil); len(left) > 0 {
+		err = problem.Hint(fmt.Errorf("bundle %s still has %s, which cannot be read", w.name, left[0].ID), "run this again once its API answers")
+	} else {
+		ctx, cancel := context.WithTimeout(w.held, time.Minute)
+		defer cancel()
+		err = inventory.Remove(ctx, w.cluster, w.name)
+	}
+	r.add(err)
+	r.State = r.state()
+	return err == nil
+}
