@@ -51,14 +51,8 @@ func (p *pass) rejected(ctx context.Context, s *Step, before *unstructured.Unstr
 	if !slices.ContainsFunc(causes(err), immutableCause) {
 		return
 	}
-	s.Err = immutableError(err)
-	// Only a new content runs a Job again; one that is being taken over may be mid-run.
-	rerun := s.ID.Is(object.Job) && s.Cause == FromGit
-	switch {
-	case guarded(s.ID):
-		s.Err = problem.Hint(s.Err, "a %s is never replaced, since its data would go with it: undo the change, or move the data and delete it yourself", s.ID.Kind)
-	case !rerun && object.Annotation(s.Object.Object, object.ReplaceAnnotation) != "true":
-		s.Err = problem.Hint(s.Err, `undo the change, or annotate the object with %s: "true" to have it deleted and created again`, object.ReplaceAnnotation)
+	switch s.Err = s.irreplaceable(err); {
+	case s.Err != nil:
 	case s.Cause == Repair && p.Options.ReportDrift:
 		s.Action, s.Err, s.Note = Skip, nil, "has drifted in an immutable field, and is not repaired"
 	default:
@@ -68,6 +62,21 @@ func (p *pass) rejected(ctx context.Context, s *Step, before *unstructured.Unstr
 			s.Action, s.Entry.Rules = Replace, ""
 		}
 	}
+}
+
+// irreplaceable returns why a change to an immutable field is refused, or nil if
+// the object may be deleted and created again.
+func (s *Step) irreplaceable(invalid error) error {
+	err := immutableError(invalid)
+	// Only a new content runs a Job again; one that is being taken over may be mid-run.
+	rerun := s.ID.Is(object.Job) && s.Cause == FromGit
+	switch {
+	case guarded(s.ID):
+		return problem.Hint(err, "a %s is never replaced, since its data would go with it: undo the change, or move the data and delete it yourself", s.ID.Kind)
+	case !rerun && object.Annotation(s.Object.Object, object.ReplaceAnnotation) != "true":
+		return problem.Hint(err, `undo the change, or annotate the object with %s: "true" to have it deleted and created again`, object.ReplaceAnnotation)
+	}
+	return nil
 }
 
 // replaceable returns why the new object could not be created once the old is gone.

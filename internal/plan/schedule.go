@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/order"
@@ -203,12 +204,19 @@ func (sc *scheduler) checkLocally(i int) {
 	if j, ours := sc.graph.Index(object.IDOf(crd)); ours && !sc.nodes[j].Action.Writes() {
 		return
 	}
-	if err := validate.Object(crd, s.Object.Unstructured); err != nil {
-		if s.Masked {
-			err = errors.New("the reason is withheld, since it may quote a secret")
-		}
-		s.Err = fmt.Errorf("does not fit the incoming CRD: %w", err)
+	s.Err = firstOf(fitsCRD(crd, s), s.Err)
+}
+
+func fitsCRD(crd *unstructured.Unstructured, s *Step) error {
+	err := validate.Object(crd, s.Object.Unstructured)
+	if err == nil {
+		return nil
 	}
+	if s.Masked {
+		err = errors.New("the reason is withheld, since it may quote a secret")
+	}
+	// Not wrapped: it must not pass for an answer of the server's, which the new CRD might change.
+	return fmt.Errorf("does not fit the incoming CRD: %s", err.Error())
 }
 
 func waitForTask(s, t *Step) error {

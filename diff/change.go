@@ -1,0 +1,194 @@
+package diff
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
+	"github.com/evenkeel-dev/evenkeel/internal/plan"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+)
+
+const maskedNote = "may hold a value that its chart looks up or generates"
+
+// actions leaves out Unchanged, and Move, which the other bundle's plan shows.
+var actions = map[plan.Action]Action{
+	plan.Create: Create, plan.Update: Update, plan.Replace: Replace, plan.Prune: Prune,
+	plan.Keep: Keep, plan.Release: Keep, plan.Skip: Skip, plan.Unknown: Unknown,
+}
+
+// publisher is the one way from the planner's plans, which hold whole objects,
+// to a Plan, which holds only what may be printed.
+type publisher struct {
+	mode  Mode
+	known secrets
+}
+
+func publish(mode Mode, plans []*plan.Plan) *Plan {
+	var objects []*unstructured.Unstructured
+	for _, p := range plans {
+		for _, s := range slices.Concat(p.Steps, p.Prunes) {
+			objects = append(objects, s.Object.Unstructured, s.Before)
+		}
+	}
+	pub := publisher{mode, newSecrets(objects, distinctive)}
+	out := &Plan{Version: Version, Mode: mode, Bundles: []Bundle{}}
+	for _, p := range plans {
+		out.Bundles = append(out.Bundles, pub.bundle(p))
+	}
+	return out
+}
+
+func (pub publisher) bundle(p *plan.Plan) Bundle {
+	b := Bundle{Name: p.Bundle.Spec.Name, Revision: p.Bundle.Revision}
+	var steps []*plan.Step
+	said := map[string]bool{}
+	for _, s := range slices.Concat(p.Steps, p.Prunes) {
+		switch {
+		case s.Action == plan.Unchanged && refusalOf(s.Err) == nil:
+			b.Unchanged++
+		case s.Action == plan.Move, s.Action == plan.Release && s.Note == "":
+		default:
+			steps, said[s.ID.String()+" "+s.Note] = append(steps, s), true
+		}
+	}
+	b.Changes = make([]Change, len(steps))
+	parallel.Each(len(steps), func(i int) { b.Changes[i] = pub.change(steps[i]) })
+	slices.SortStableFunc(b.Changes, func(x, y Change) int { return strings.Compare(x.Object.String(), y.Object.String()) })
+
+	for _, s := range p.Tasks {
+		t := Task{Kind: string(s.Task.Kind), Object: Object(s.ID), Summary: s.Task.Summary, Details: s.Task.Details}
+		for _, id := range s.Task.Writes {
+			t.Writes = append(t.Writes, Object(id))
+		}
+		t.Refusal = pub.known.refusal(s.Err, s.ID)
+		b.Tasks = append(b.Tasks, t)
+	}
+	for _, text := range slices.Concat(p.Warnings, p.Notes) {
+		if !said[text] {
+			b.Warnings, said[text] = append(b.Warnings, pub.known.scrub(text)), true
+		}
+	}
+	for _, err := range problem.Split(p.Refusal) {
+		b.Refusals = append(b.Refusals, Refusal{pub.known.scrub(err.Error()), problem.Hints(err)})
+	}
+	return b
+}
+
+// refusalOf returns err, unless it only means that a sync would wait.
+func refusalOf(err error) error {
+	if problem.Waiting(err) {
+		return nil
+	}
+	return err
+}
+
+func (s secrets) refusal(err error, about object.ID) *Refusal {
+	if refusalOf(err) == nil {
+		return nil
+	}
+	return &Refusal{s.scrub(strings.TrimPrefix(err.Error(), about.String()+": ")), problem.Hints(err)}
+}
+
+func (pub publisher) change(s *plan.Step) Change {
+	c := Change{
+		Object: Object(s.ID), Action: actions[s.Action], Source: s.Object.Origin.String(),
+		Restarts: s.Restarts, WaitsFor: s.Missing, Refusal: pub.known.refusal(s.Err, s.ID),
+	}
+	if c.Action == "" {
+		c.Action = Unknown
+	}
+	if c.Refusal != nil {
+		c.Restarts = false
+		c.Refusal.Message = newSecrets([]*unstructured.Unstructured{s.Object.Unstructured, s.Before}, quotable).scrub(c.Refusal.Message)
+	}
+	if s.Note != "" {
+		c.Notes = append(c.Notes, s.Note)
+	}
+	if problem.Waiting(s.Err) && c.Action == Unknown {
+		// Sync would try again, but a diff must not pass for complete without it.
+		c.Refusal = &Refusal{pub.known.scrub(s.Err.Error()), problem.Hints(s.Err)}
+	}
+	if !c.Action.Writes() {
+		return c
+	}
+	c.Drift = s.Cause == plan.Repair
+	// In read-only mode the heading says as much for every object.
+	if pub.mode == ModeDryRun {
+		c.Unchecked = s.Unchecked
+	}
+	for _, d := range s.Drift {
+		if d.Manager != "" && !slices.Contains(c.ChangedBy, d.Manager) {
+			c.ChangedBy = append(c.ChangedBy, d.Manager)
+		}
+	}
+	if !c.Drift && len(s.Drift) > 0 {
+		c.Notes = append(c.Notes, "also repairs drift: "+pub.known.scrub(plan.DescribeDrift(s.Drift)))
+	}
+	pub.show(&c, s)
+	return c
+}
+
+// show adds the changed fields, the diff and the risks that they reveal.
+func (pub publisher) show(c *Change, s *plan.Step) {
+	before, after := pub.sides(s)
+	safe := s.Object.Masked
+	if safe == nil {
+		safe = s.Object.Unstructured
+	}
+	if before != nil && after != nil {
+		var words vocabulary
+		if s.Masked {
+			words = vocabulary{}.learn(content(safe))
+		}
+		for _, change := range fields.Changes(before, after) {
+			if s.Masked {
+				change.Path = words.cut(change.Path)
+			}
+			c.Fields = append(c.Fields, pub.known.scrub(change.Path.String()))
+		}
+		c.Fields = slices.Compact(c.Fields)
+		if s.ID.Is(object.CRD) {
+			c.Risks = crdRisks(before, after)
+		}
+	}
+	switch {
+	case s.Action == plan.Prune && s.ID.Is(object.Namespace):
+		c.Risks = append(c.Risks, "everything in it is deleted")
+	case s.Action == plan.Prune && s.ID.Is(object.CRD):
+		c.Risks = append(c.Risks, "every object of its kind is deleted")
+	case s.Action == plan.Prune && (s.ID.Is(object.Claim) || s.ID.Is(object.Volume)):
+		c.Risks = append(c.Risks, "the data on its volume may be deleted")
+	}
+	switch {
+	case !s.Masked:
+		if before != nil && after != nil && pub.mode != ModeRevisions {
+			trim(before, after, safe.Object)
+		}
+		c.Diff = unified(mask(pub.known, before, after))
+	case s.Action == plan.Create && safe != nil:
+		c.Notes = append(c.Notes, maskedNote+", and is shown without it")
+		c.Diff = unified(mask(pub.known, nil, content(safe)))
+	default:
+		c.Notes = append(c.Notes, maskedNote+", so its content is not shown")
+	}
+}
+
+// sides returns copies of the object as it is and as it would be.
+func (pub publisher) sides(s *plan.Step) (before, after object.Map) {
+	switch {
+	case s.Action == plan.Create:
+		after = content(s.Object.Unstructured)
+	case s.Before == nil:
+	case s.After == nil || s.After.GetUID() == "":
+		// With no merged object to compare, what others added must not look removed.
+		before, after = applied(s.Before), content(s.After)
+	default:
+		before, after = content(s.Before), content(s.After)
+	}
+	return before, after
+}

@@ -1,0 +1,156 @@
+package diff
+
+import (
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/evenkeel-dev/evenkeel/internal/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/manifest"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+)
+
+var (
+	// A digest of unknown content may be that of a Secret. Forty digits alone
+	// are taken for a commit.
+	digestKey   = regexp.MustCompile(`(?i)checksum|(^|[^a-z])(hash|digest|md5|sha(1|256|512))|(hash|digest)($|[^a-z])`)
+	digestValue = regexp.MustCompile(`^([0-9a-f]{32}|[0-9a-f]{64}|[0-9a-f]{128})$`)
+)
+
+// masker puts a short note in the place of each value that must not, or need
+// not, be read.
+type masker struct {
+	known secrets
+	// seen has the concealed values of the other side, or is nil if there is
+	// none. A value that is not among them gets suffix, so that its line differs.
+	seen   map[string]bool
+	suffix string
+	found  map[string]bool
+}
+
+// mask returns printable copies of two states of an object; either may be nil.
+func mask(known secrets, before, after object.Map) (shownBefore, shownAfter object.Map) {
+	side := func(own, other object.Map, suffix string) object.Map {
+		if own == nil {
+			return nil
+		}
+		m := masker{known: known, found: map[string]bool{}}
+		if other != nil {
+			m.value(other, nil)
+			m.seen, m.suffix, m.found = m.found, suffix, map[string]bool{}
+		}
+		shown, _ := m.value(own, nil).(object.Map)
+		return shown
+	}
+	return side(before, after, " (old)"), side(after, before, " (new)")
+}
+
+// value masks v. path has the keys that lead to it from the nearest enclosing
+// Secret, which starts it with "", or else from the root.
+func (m *masker) value(v any, path []string) any {
+	if note := m.note(v, path); note != "" {
+		key := strings.Join(path, "\x00") + "\x00" + string(manifest.Marshal(v))
+		if m.found[key] = true; m.seen != nil && !m.seen[key] {
+			return note + m.suffix
+		}
+		return note
+	}
+	switch v := v.(type) {
+	case object.Map:
+		if v["kind"] == "Secret" && v["apiVersion"] == "v1" {
+			path = []string{""} // Also one that is embedded in another object.
+		}
+		out := make(object.Map, len(v))
+		for key, item := range v {
+			out[key] = m.value(item, append(slices.Clip(path), key))
+		}
+		return out
+	case []any:
+		out := make([]any, len(v))
+		for i, item := range v {
+			out[i] = m.value(item, path)
+		}
+		return out
+	}
+	return v
+}
+
+// note returns what to print for v, or "" for v itself.
+func (m *masker) note(v any, path []string) string {
+	from := func(end int) string {
+		if end > len(path) {
+			return ""
+		}
+		return path[len(path)-end]
+	}
+	key, parent := from(1), from(2)
+	if _, isMap := v.(object.Map); len(path) > 1 && path[0] == "" {
+		content := path[1] == "data" || path[1] == "stringData"
+		// Tools keep whole copies of a Secret in annotations, under many names.
+		if content && (len(path) > 2 || !isMap) || parent == "annotations" && !strings.HasPrefix(key, "evenkeel.dev/") {
+			return hidden
+		}
+	}
+	text, _ := v.(string)
+	marks := parent == "annotations" || parent == "labels"
+	switch {
+	case text == "":
+		return ""
+	case key == "caBundle":
+		pem, _ := base64.StdEncoding.DecodeString(text)
+		n := strings.Count(string(pem)+text, "BEGIN CERTIFICATE")
+		return fmt.Sprintf("(%d CA %s)", n, plural(n, "certificate"))
+	case parent == "binaryData":
+		return fmt.Sprintf("(%d bytes)", base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(text, "="))))
+	case marks && digestKey.MatchString(key) && len(text) >= 8, (marks || parent == "env") && digestValue.MatchString(text):
+		return "(checksum)"
+	case key == "name" && parent == "metadata", key == "namespace", key == "kind", key == "apiVersion":
+		return ""
+	}
+	if scrubbed := m.known.scrub(text); scrubbed != text {
+		return scrubbed
+	}
+	return ""
+}
+
+// vocabulary is every key and scalar of an object that is safe to print.
+type vocabulary map[string]bool
+
+func (words vocabulary) learn(v any) vocabulary {
+	switch v := v.(type) {
+	case object.Map:
+		for key, item := range v {
+			words[key] = true
+			words.learn(item)
+		}
+	case []any:
+		for i, item := range v {
+			words[strconv.Itoa(i)] = true
+			words.learn(item)
+		}
+	default:
+		words[fmt.Sprint(v)] = true
+	}
+	return words
+}
+
+// cut ends path before the first key or item name that is not a known word,
+// since a template can make those from a secret too.
+func (words vocabulary) cut(path fields.Pattern) fields.Pattern {
+	for i := 1; i < len(path); i++ {
+		word := strings.TrimSuffix(strings.TrimPrefix(path[i:i+1].String(), "["), "]")
+		if _, value, keyed := strings.Cut(word, "="); keyed && word[0] != '"' {
+			word = value
+		}
+		if unquoted, err := strconv.Unquote(word); err == nil {
+			word = unquoted
+		}
+		if !words[word] {
+			return path[:i]
+		}
+	}
+	return path
+}

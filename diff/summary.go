@@ -1,0 +1,253 @@
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+)
+
+// entry is one item of the summary, in a form that both views can set. Only
+// verb, remarks and labels are our own words; the rest may come from anyone.
+type entry struct {
+	rank    rank
+	verb    string
+	subject string
+	// bundle is set where the plan has several.
+	bundle  string
+	remarks []string
+	details []detail
+	source  string
+	diff    string
+}
+
+type detail struct{ label, text string }
+
+// rank orders the summary: what a reviewer must not miss comes first.
+type rank int
+
+const (
+	rankRefused rank = iota
+	rankDeleted
+	rankRisky
+	rankRestarted
+	rankWaiting
+	rankTask
+	rankUpdated
+	rankCreated
+	rankUntouched
+)
+
+// verbs has each action's verb in the summary, its words in the totals, and its rank.
+var verbs = map[Action]struct {
+	verb, total string
+	rank        rank
+}{
+	Prune:   {"prune", "to prune", rankDeleted},
+	Replace: {"replace", "to replace", rankDeleted},
+	Update:  {"update", "to update", rankUpdated},
+	Create:  {"create", "to create", rankCreated},
+	Keep:    {"keep", "kept", rankUntouched},
+	Skip:    {"skip", "skipped", rankUntouched},
+	Unknown: {"not compared", "not compared", rankUntouched},
+}
+
+var modeNames = map[Mode]string{
+	ModeDryRun:    "server dry run",
+	ModeReadOnly:  "read-only: merged locally, not checked by the server",
+	ModeRevisions: "two revisions, no cluster",
+}
+
+func (p *Plan) entries() []entry {
+	var all []entry
+	for _, b := range p.Bundles {
+		for _, r := range b.Refusals {
+			all = append(all, entry{verb: "bundle", subject: b.Name}.refused(&r))
+		}
+		own := len(all)
+		for _, c := range b.Changes {
+			all = append(all, c.entry())
+		}
+		for _, t := range b.Tasks {
+			all = append(all, t.entry())
+		}
+		for i := own; i < len(all) && len(p.Bundles) > 1; i++ {
+			all[i].bundle = b.Name
+		}
+	}
+	slices.SortStableFunc(all, func(a, b entry) int { return cmp.Compare(a.rank, b.rank) })
+	return all
+}
+
+func (c Change) entry() entry {
+	e := entry{rank: verbs[c.Action].rank, verb: verbs[c.Action].verb, subject: c.Object.String(), source: c.Source, diff: c.Diff}
+	if c.Drift {
+		e.remarks = append(e.remarks, "repairs drift")
+	}
+	if len(c.WaitsFor) > 0 {
+		e.rank = min(e.rank, rankWaiting)
+	}
+	if c.Restarts {
+		e.rank, e.remarks = min(e.rank, rankRestarted), append(e.remarks, "restarts its pods")
+	}
+	if len(c.Risks) > 0 {
+		e.rank = min(e.rank, rankRisky)
+	}
+	e.add("risk", c.Risks...)
+	if c.Drift || c.Diff == "" {
+		e.add("fields", abridge(c.Fields, 8))
+	}
+	e.add("changed by", strings.Join(c.ChangedBy, ", "))
+	e.add("waits for", c.WaitsFor...)
+	e.add("unchecked", c.Unchecked)
+	e.add("note", c.Notes...)
+	return e.refused(c.Refusal)
+}
+
+func (t Task) entry() entry {
+	e := entry{rank: rankTask, verb: "task", subject: t.Object.String()}
+	if slices.Contains([]string{"certificate", "migration", "hook"}, t.Kind) {
+		e.verb = t.Kind
+	}
+	if t.Kind == "migration" {
+		e.rank = rankRisky
+	}
+	e.add("", t.Summary)
+	e.add("", t.Details...)
+	return e.refused(t.Refusal)
+}
+
+func (e entry) refused(r *Refusal) entry {
+	if r != nil {
+		rest := e.details
+		e.rank, e.details = rankRefused, nil
+		e.add("refused", r.Message)
+		e.add("hint", r.Hints...)
+		e.details = append(e.details, rest...)
+	}
+	return e
+}
+
+// add makes a detail of each line of the texts, labelling each text's first.
+func (e *entry) add(label string, texts ...string) {
+	for _, text := range texts {
+		next := label
+		for line := range strings.Lines(text) {
+			if line = strings.TrimSpace(line); line != "" {
+				e.details, next = append(e.details, detail{next, line}), ""
+			}
+		}
+	}
+}
+
+// totals is the plan in one line, all of it our own words.
+func (p *Plan) totals() string {
+	actions := map[Action]int{}
+	var refused, tasks, restarts, unchanged int
+	for _, b := range p.Bundles {
+		tasks, unchanged = tasks+len(b.Tasks), unchanged+b.Unchanged
+		for _, c := range b.Changes {
+			if actions[c.Action]++; c.Restarts {
+				restarts++
+			}
+		}
+	}
+	for _, e := range p.entries() {
+		if e.rank == rankRefused {
+			refused++
+		}
+	}
+	var parts []string
+	count := func(n int, words string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, words))
+		}
+	}
+	if !p.Changed() && refused == 0 {
+		parts = append(parts, "no changes")
+	}
+	count(refused, "refused")
+	for _, a := range []Action{Prune, Replace, Update, Create} {
+		count(actions[a], verbs[a].total)
+	}
+	count(restarts, plural(restarts, "restart"))
+	count(tasks, plural(tasks, "task"))
+	for _, a := range []Action{Keep, Skip, Unknown} {
+		count(actions[a], verbs[a].total)
+	}
+	count(unchanged, "unchanged")
+	return strings.Join(parts, ", ")
+}
+
+// scope names the bundles and their revisions.
+func (p *Plan) scope() string {
+	var names, revisions []string
+	for _, b := range p.Bundles {
+		if b.Name != "" {
+			names = append(names, b.Name)
+		}
+		if b.Revision != "" {
+			revisions = append(revisions, "at "+short(b.Revision))
+		}
+		if b.Base != "" {
+			revisions = append(revisions, "since "+short(b.Base))
+		}
+	}
+	slices.Sort(revisions)
+	return strings.TrimSpace(abridge(names, 5) + " " + strings.Join(slices.Compact(revisions), " "))
+}
+
+func (p *Plan) warnings() []string {
+	var all []string
+	for _, b := range p.Bundles {
+		for _, w := range b.Warnings {
+			if len(p.Bundles) > 1 {
+				w = b.Name + ": " + w
+			}
+			all = append(all, w)
+		}
+	}
+	return all
+}
+
+func short(revision string) string {
+	if len(revision) >= 40 && strings.Trim(revision, "0123456789abcdef") == "" {
+		return revision[:7]
+	}
+	return revision
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return noun
+	}
+	return noun + "s"
+}
+
+// abridge lists at most limit items, and counts the rest.
+func abridge(items []string, limit int) string {
+	if len(items) <= limit {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
+}
+
+// oneLine makes foreign text safe to print within a line.
+func oneLine(s string) string { return strings.ReplaceAll(problem.Printable(s), "\n", `\n`) }
+
+// escapeJSON escapes the characters that can steer a terminal and that
+// encoding/json lets through.
+func escapeJSON(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if r > '~' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,173 @@
+package diff
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+)
+
+// content returns a copy of u without status and what tools keep for themselves.
+func content(u *unstructured.Unstructured) object.Map {
+	if u == nil {
+		return nil
+	}
+	m := u.DeepCopy().Object
+	delete(m, "status")
+	metadata := object.MapAt(m, "metadata")
+	for _, name := range []string{"managedFields", "resourceVersion", "generation", "uid", "creationTimestamp", "selfLink"} {
+		delete(metadata, name)
+	}
+	delete(object.MapAt(metadata, "annotations"), corev1.LastAppliedConfigAnnotation)
+	if len(object.MapAt(metadata, "annotations")) == 0 {
+		delete(metadata, "annotations")
+	}
+	return m
+}
+
+// trim removes from before and after whatever they agree on and git does not
+// mention: defaults, and the additions of others. It returns what is left.
+func trim(before, after, git any) (any, any) {
+	switch a := after.(type) {
+	case object.Map:
+		b, _ := before.(object.Map)
+		g, _ := git.(object.Map)
+		for key := range a {
+			_, had := b[key]
+			_, written := g[key]
+			switch {
+			case had && !written && fields.Equal(b[key], a[key]):
+				delete(b, key)
+				delete(a, key)
+			case had:
+				b[key], a[key] = trim(b[key], a[key], g[key])
+			}
+		}
+	case []any:
+		if b, ok := before.([]any); ok {
+			g, _ := git.([]any)
+			return trimItems(b, a, g)
+		}
+	}
+	return before, after
+}
+
+func trimItems(before, after, git []any) (any, any) {
+	// counterpart finds after[i] in another list: by its name, or else its place.
+	counterpart := func(list []any, i int) int {
+		if name := nameOf(after[i]); name != "" {
+			return slices.IndexFunc(list, func(item any) bool { return nameOf(item) == name })
+		}
+		if len(list) == len(after) {
+			return i
+		}
+		return -1
+	}
+	// Unless the lists pair up one to one, trimming could hide a difference.
+	if repeatsName(before) || repeatsName(after) {
+		return before, after
+	}
+	for i := len(after) - 1; i >= 0; i-- {
+		b, g := counterpart(before, i), counterpart(git, i)
+		switch {
+		case b >= 0 && g >= 0:
+			before[b], after[i] = trim(before[b], after[i], git[g])
+		case b >= 0 && nameOf(after[i]) != "" && fields.Equal(before[b], after[i]):
+			before, after = slices.Delete(before, b, b+1), slices.Delete(after, i, i+1)
+		}
+	}
+	return before, after
+}
+
+func nameOf(item any) string {
+	m, _ := item.(object.Map)
+	return object.StringAt(m, "name")
+}
+
+func repeatsName(list []any) bool {
+	seen := map[string]bool{}
+	for _, item := range list {
+		name := nameOf(item)
+		if name != "" && seen[name] {
+			return true
+		}
+		seen[name] = true
+	}
+	return false
+}
+
+// applied returns the part of a live object that evenkeel applied, which is what
+// git last said, without what others have added.
+func applied(live *unstructured.Unstructured) object.Map {
+	whole := content(live)
+	for _, e := range live.GetManagedFields() {
+		var set object.Map
+		if !strings.HasPrefix(e.Manager, object.ManagerPrefix) || !fields.AppliedBy(e, e.Manager) ||
+			e.FieldsV1 == nil || json.Unmarshal(e.FieldsV1.GetRawBytes(), &set) != nil {
+			continue
+		}
+		for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
+			for i := range path {
+				path[i] = "f:" + path[i]
+			}
+			_ = unstructured.SetNestedField(set, object.Map{}, path...) // A field set holds only maps.
+		}
+		whole, _ = within(whole, set).(object.Map)
+		break
+	}
+	return whole
+}
+
+// within returns the part of v that a FieldsV1 set covers.
+func within(v any, set object.Map) any {
+	if len(set) == 0 {
+		return v
+	}
+	switch v := v.(type) {
+	case object.Map:
+		out := object.Map{}
+		for key, value := range v {
+			if inner, ok := set["f:"+key].(object.Map); ok {
+				out[key] = within(value, inner)
+			}
+		}
+		return out
+	case []any:
+		out := []any{}
+		for _, item := range v {
+			for element := range set {
+				if selects(element, item) {
+					out = append(out, within(item, object.MapAt(set, element)))
+					break
+				}
+			}
+		}
+		return out
+	}
+	return v
+}
+
+// selects reports whether an element of a FieldsV1 set names a list item.
+func selects(element string, item any) bool {
+	kind, text, _ := strings.Cut(element, ":")
+	var want any
+	if json.Unmarshal([]byte(text), &want) != nil {
+		return false
+	}
+	if kind == "v" {
+		return fields.Equal(want, item)
+	}
+	keys, _ := want.(object.Map)
+	have, _ := item.(object.Map)
+	for key, value := range keys {
+		if !fields.Equal(value, have[key]) {
+			return false
+		}
+	}
+	return len(keys) > 0
+}
