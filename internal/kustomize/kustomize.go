@@ -54,7 +54,7 @@ var ErrComponent = errors.New("is a Component, which only changes the kustomizat
 func Detect(fsys fs.FS, dir string) bool {
 	return slices.ContainsFunc(konfig.RecognizedKustomizationFileNames(), func(name string) bool {
 		_, err := fs.Stat(fsys, path.Join(dir, name))
-		return err == nil
+		return !errors.Is(err, fs.ErrNotExist) // A broken link must not make it plain.
 	})
 }
 

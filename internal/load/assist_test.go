@@ -11,6 +11,8 @@ func TestAssistReadsAFluxRepository(t *testing.T) {
 	f := files{
 		".sops.yaml":               "creation_rules: []\n",
 		"crd.yaml":                 clusterCRD + configMap("${CLUSTER}") + "---\nkind: Deployment\nspec: {replicas: ${COUNT}}\n",
+		".sourceignore":            "old/\n",
+		"old/a.yaml":               service("ignored"),
 		"secret.yaml":              secret,
 		"values.yaml":              "replicas: 2\n",
 		"plain-service.yaml":       service("${APP}"),

@@ -221,6 +221,14 @@ func TestSubmoduleIsNeverEmpty(t *testing.T) {
 	}
 }
 
+func TestBrokenKustomizationIsNotPlain(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Symlink("moved.yaml", filepath.Join(dir, "kustomization.yaml")); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, mustLoad(t, fetch(t, dir, source.Options{}), Options{}), "kustomization.yaml -> moved.yaml points to nothing")
+}
+
 func TestValuesFlag(t *testing.T) {
 	repo := gitrepo.New(t)
 	old := repo.Commit(gitrepo.Files{

@@ -43,7 +43,13 @@ type rendering struct {
 	used manifest.Budget
 }
 
-func (r *rendering) render(ctx context.Context) error {
+func (r *rendering) render(ctx context.Context) (err error) {
+	defer func() {
+		// One bundle's files must not take the others down.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("rendering crashed, which is a bug in evenkeel: %v", cause)
+		}
+	}()
 	spec := r.out.Spec
 	root, err := r.resolve(spec.Path)
 	if err != nil {
@@ -185,7 +191,7 @@ func (r *rendering) addPlain(ctx context.Context, name string) error {
 		opts.Except = append(opts.Except, path.Join(r.dir, patch.Path))
 	}
 	if r.opts.Assist {
-		opts.Skip = r.skip
+		opts.Skip, opts.AlsoIgnore = r.skip, []string{".sourceignore"} // Flux's.
 	}
 	opts.Enter = func(dir string, entries []fs.DirEntry) (bool, error) { return r.enter(ctx, dir, entries) }
 	objects, err := manifest.Read(r.tree.FS, name, opts)

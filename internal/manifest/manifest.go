@@ -29,6 +29,8 @@ type Options struct {
 	Skip func(err error, text []byte) bool
 	// Except are files that Read leaves out of a directory.
 	Except []string
+	// AlsoIgnore names files that count like IgnoreFile, which overrides them.
+	AlsoIgnore []string
 	// Enter is asked before Read descends into a subdirectory. The default
 	// refuses one that holds a kustomization or a chart.
 	Enter func(dir string, entries []fs.DirEntry) (bool, error)

@@ -21,7 +21,6 @@ import (
 var ErrEncrypted = errors.New("encrypted")
 
 const (
-	excludeHint   = "if the file is no manifest, list it in " + IgnoreFile
 	encryptedHint = "evenkeel does not decrypt: have another tool apply the file, and list it in " + IgnoreFile
 
 	// Ciphertext starts every value that SOPS has encrypted.
@@ -32,12 +31,12 @@ const (
 func (d Document) Objects(opts Options) ([]bundle.Object, error) {
 	m, ok := d.Value.(object.Map)
 	if !ok {
-		return nil, problem.Hint(d.at(fmt.Errorf("not a Kubernetes object: the document is %s", Describe(d.Value))), excludeHint)
+		return nil, offerExclusion(d.at(fmt.Errorf("not a Kubernetes object: the document is %s", Describe(d.Value))), opts)
 	}
 	if d.Encrypted() {
 		return d.encrypted(m, opts)
 	}
-	if err := d.checkType(m); err != nil {
+	if err := d.checkType(m, opts); err != nil {
 		return nil, err
 	}
 	if _, hasItems := m["items"]; hasItems && strings.HasSuffix(object.StringAt(m, "kind"), "List") {
@@ -48,6 +47,14 @@ func (d Document) Objects(opts Options) ([]bundle.Object, error) {
 	}
 	dropExported(m)
 	return []bundle.Object{{Unstructured: &unstructured.Unstructured{Object: m}, Origin: d.Origin()}}, nil
+}
+
+// offerExclusion gives the hint only where ignoring the file would help.
+func offerExclusion(err error, opts Options) error {
+	if opts.Draft || opts.Generated {
+		return err
+	}
+	return problem.Hint(err, "if the file is no manifest, list it in %s", IgnoreFile)
 }
 
 // Encrypted reports whether SOPS wrote the document.
@@ -80,13 +87,13 @@ func Identity(m object.Map) (*unstructured.Unstructured, bool) {
 	return stub, !slices.Contains(required, "") && !strings.Contains(strings.Join(required, "")+stub.GetNamespace(), Ciphertext)
 }
 
-func (d Document) checkType(m object.Map) error {
+func (d Document) checkType(m object.Map, opts Options) error {
 	for _, key := range []string{"apiVersion", "kind"} {
 		if err := d.checkString(m, key); err != nil {
 			if m["apiVersion"] == nil && m["kind"] == nil && m["metadata"] == nil {
 				err = d.at(errors.New("not a Kubernetes object: it has no apiVersion and no kind"))
 			}
-			return problem.Hint(err, excludeHint)
+			return offerExclusion(err, opts)
 		}
 	}
 	version, err := schema.ParseGroupVersion(object.StringAt(m, "apiVersion"))

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -33,16 +32,11 @@ func ReadFileAs(fsys fs.FS, name, file string) ([]byte, error) {
 	case info.Size() > MaxFileSize:
 		return nil, tooLarge(file)
 	}
-	f, err := fsys.Open(name)
+	data, err := fs.ReadFile(fsys, name)
 	if err != nil {
 		return nil, FileError(file, err)
 	}
-	defer f.Close() //nolint:errcheck // Only read.
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(f, MaxFileSize+1)); err != nil {
-		return nil, FileError(file, err)
-	}
-	return data.Bytes(), checkContent(file, data.Bytes())
+	return data, checkContent(file, data)
 }
 
 // FileError words an error of a file system as "file: cause".

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -23,6 +24,7 @@ type converter struct {
 
 	weight, aliasWeight int
 	insideAliases       int
+	bareTags            map[[2]int]bool // by line and column
 }
 
 func tooDeep() error { return limitf("values are nested more than %d deep", maxDepth) }
@@ -60,10 +62,32 @@ func (c *converter) value(n *yaml.Node, depth int) (any, error) {
 		return list, nil
 	}
 	v, err := scalar(n)
+	if _, isString := v.(string); !isString && c.hasBareTag(n) {
+		return n.Value, nil
+	}
 	if err != nil {
 		return nil, c.at(n.Line, err)
 	}
 	return v, nil
+}
+
+// hasBareTag reports whether a lone ! makes n a string. The parser does not say.
+func (c *converter) hasBareTag(n *yaml.Node) bool {
+	if c.bareTags == nil {
+		c.bareTags = map[[2]int]bool{}
+		if bytes.IndexByte(c.text, '!') >= 0 {
+			line, column := 1, 1
+			for _, r := range string(c.text) {
+				if r == '!' && len(c.bareTags) < MaxObjects {
+					c.bareTags[[2]int{line, column}] = true
+				}
+				if column++; r == '\n' {
+					line, column = line+1, 1
+				}
+			}
+		}
+	}
+	return n.Style == 0 && c.bareTags[[2]int{n.Line, n.Column}]
 }
 
 func (c *converter) mapping(n *yaml.Node, depth int) (object.Map, error) {

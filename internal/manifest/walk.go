@@ -43,10 +43,11 @@ func EnterPlain(dir string, entries []fs.DirEntry) (bool, error) {
 }
 
 type walker struct {
-	fsys    fs.FS
-	enter   func(string, []fs.DirEntry) (bool, error)
-	files   []string
-	entries int
+	fsys        fs.FS
+	enter       func(string, []fs.DirEntry) (bool, error)
+	ignoreFiles []string
+	files       []string
+	entries     int
 }
 
 // list returns the manifest files at or below root.
@@ -58,7 +59,7 @@ func list(fsys fs.FS, root string, opts Options) ([]string, error) {
 	if !info.IsDir() {
 		return []string{root}, nil
 	}
-	w := walker{fsys: fsys, enter: opts.Enter}
+	w := walker{fsys: fsys, enter: opts.Enter, ignoreFiles: slices.Concat(opts.AlsoIgnore, []string{IgnoreFile})}
 	if w.enter == nil {
 		w.enter = EnterPlain
 	}
@@ -77,7 +78,7 @@ func (w *walker) inherited(root string) ([]gitignore.Pattern, error) {
 	steps := segments(root)
 	for i := range steps {
 		more, err := w.patterns(path.Join(".", path.Join(steps[:i]...)))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err != nil {
 			return nil, err
 		}
 		patterns = append(patterns, more...)
@@ -88,16 +89,20 @@ func (w *walker) inherited(root string) ([]gitignore.Pattern, error) {
 }
 
 func (w *walker) patterns(dir string) ([]gitignore.Pattern, error) {
-	file := path.Join(dir, IgnoreFile)
-	data, err := ReadFile(w.fsys, file)
-	if err != nil {
-		return nil, err
-	}
-	if data, err = Text(file, data); err != nil {
-		return nil, err
+	var lines []string
+	for _, name := range w.ignoreFiles {
+		file := path.Join(dir, name)
+		data, err := ReadFile(w.fsys, file)
+		if err == nil {
+			data, err = Text(file, data)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		lines = append(lines, strings.Split(string(data), "\n")...)
 	}
 	var patterns []gitignore.Pattern
-	for line := range strings.SplitSeq(string(data), "\n") {
+	for _, line := range lines {
 		if strings.TrimSpace(line) != "" && line[0] != '#' {
 			// git negates a class with ! as well, and Go only with ^.
 			patterns = append(patterns, gitignore.ParsePattern(strings.ReplaceAll(line, "[!", "[^"), segments(dir)))
@@ -128,7 +133,7 @@ func (w *walker) walk(dir string, patterns []gitignore.Pattern, depth int) error
 			return err
 		}
 	}
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == IgnoreFile }) {
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return slices.Contains(w.ignoreFiles, e.Name()) }) {
 		own, err := w.patterns(dir)
 		if err != nil {
 			return err
