@@ -29,7 +29,8 @@ type Release struct {
 	// Unsaved is set if the render made values that Store does not have yet.
 	Unsaved *Unsaved
 
-	// Hooks are in the order in which they run.
+	// Hooks are those that are not among the bundle's objects. hooks.Split adds
+	// the others, and sorts them.
 	Hooks []Hook
 	// CRDs are those from crds/, which go in before any hook.
 	CRDs []object.ID

@@ -72,6 +72,8 @@ func (x Executor) Apply(ctx context.Context, p *plan.Plan) (progressed bool, err
 func (x Executor) announce(ctx context.Context, work []*plan.Step) error {
 	needed := false
 	for _, s := range work {
+		// A hook may be deleted only once its result is stored, and a render reads what is stored.
+		needed = needed || s.Task != nil && (s.Task.Kind == task.Hook || s.Task.Kind == task.Generated)
 		if s.Action.Writes() && !s.Implicit {
 			if e, ok := s.Announced(x.Inventory); ok {
 				x.Inventory.Set(e)

@@ -17,20 +17,20 @@ type Input struct {
 	Bundle  string
 	Release *bundle.Release
 	// State is the inventory's. Plan and its tasks update it, and it must be
-	// saved between one pass and the next. Only one of the tasks does any work.
+	// saved before a task runs.
 	State *bundle.ReleaseState
 	// Objects are the ordinary objects, and Before returns those of them that
 	// must be written before the given ones.
 	Objects []object.ID
 	Before  func([]object.ID) map[object.ID]bool
+	// CRDs are the objects that go in before any hook.
+	CRDs []object.ID
 	// Applied is set if the bundle has ever applied an object.
 	Applied bool
 	// UIDs is a digest of the objects' UIDs, or empty while one is to be created.
 	// Recreates is set if that one has existed before.
 	UIDs      string
 	Recreates bool
-	// Blocked, if set, says what every hook waits for.
-	Blocked string
 	// Prune allows deleting hook objects that the chart no longer has.
 	Prune bool
 
@@ -38,7 +38,8 @@ type Input struct {
 	Reader  task.Reader
 }
 
-// Plan returns the next step of the pre hooks and of the post hooks.
+// Plan returns the next step of the pre hooks and of the post hooks. Only the
+// first task may run.
 func Plan(ctx context.Context, in Input) ([]task.Task, error) {
 	in.advance()
 	var tasks []task.Task
@@ -49,17 +50,14 @@ func Plan(ctx context.Context, in Input) ([]task.Task, error) {
 		if p.state.Done {
 			continue
 		}
-		if len(tasks) > 0 && p.Blocked == "" {
-			p.Blocked = "the pre-" + in.State.Event + " hooks"
-		}
 		t, err := p.plan(ctx)
 		if err != nil {
 			return nil, err
 		}
 		tasks = append(tasks, t)
 	}
-	if len(tasks) == 0 && in.Blocked == "" {
-		return in.sweep(), nil
+	if len(tasks) == 0 {
+		return Sweep(in), nil
 	}
 	return tasks, nil
 }
@@ -111,7 +109,7 @@ func (p *phase) plan(ctx context.Context) (task.Task, error) {
 		p.State.Runs++
 		p.state.Run, p.state.Failure = p.State.Runs, nil
 	}
-	next := slices.IndexFunc(p.hooks, func(h bundle.Hook) bool { return p.pending(h) })
+	next := slices.IndexFunc(p.hooks, p.pending)
 	t := task.Task{Kind: task.Hook}
 	if next < 0 {
 		next = len(p.hooks)
@@ -138,8 +136,6 @@ func (p *phase) plan(ctx context.Context) (task.Task, error) {
 	p.order(&t, next)
 	if f := p.state.Failure; f != nil {
 		t.Refusal = p.failure(f)
-	} else if p.Blocked != "" {
-		t.Run = func(context.Context, func(string)) error { return problem.Waitf("waits for %s", p.Blocked) }
 	}
 	return t, nil
 }
@@ -151,12 +147,15 @@ func (p *phase) pending(h bundle.Hook) bool {
 // order puts each ordinary object before or after the hook at next.
 func (p *phase) order(t *task.Task, next int) {
 	early := map[object.ID]bool{}
-	for _, id := range p.Release.CRDs {
+	for _, id := range p.CRDs {
 		early[id] = true
 	}
 	late := map[object.ID]bool{}
 	for i, h := range p.hooks {
-		early[object.NewID(object.Namespace, "", h.GetNamespace())] = true
+		namespace := object.NewID(object.Namespace, "", h.GetNamespace())
+		if i <= next && namespace.Name != "" && !early[namespace] {
+			early[namespace], t.Needs = true, append(t.Needs, task.Need{Object: namespace})
+		}
 		if h.Stays {
 			early[h.ID()], late[h.ID()] = i < next, i > next
 		}
@@ -187,9 +186,9 @@ func (p *phase) failure(f *bundle.HookFailure) error {
 		"read its logs, unless its delete policy has removed it; the next sync runs it again")
 }
 
-// sweep returns a task for each hook object that no policy keeps any more: the
+// Sweep returns the task for the next hook object that no policy keeps any more: the
 // chart has dropped it, or a new release cut its phase short.
-func (in Input) sweep() []task.Task {
+func Sweep(in Input) []task.Task {
 	s := in.State
 	s.Created = slices.DeleteFunc(s.Created, func(id object.ID) bool { return slices.Contains(in.Objects, id) })
 	for _, id := range s.Created {
@@ -197,7 +196,7 @@ func (in Input) sweep() []task.Task {
 		if i < 0 && in.Prune || i >= 0 && slices.Contains(in.Release.Hooks[i].Policies, onSuccess) {
 			return []task.Task{{
 				Kind: task.Hook, Object: id, Summary: "is left over from a hook, and is deleted", Done: "pruned", Writes: []object.ID{id},
-				Run: func(ctx context.Context, _ func(string)) error { return Remove(ctx, in.Cluster, in.Bundle, s, id) },
+				Run: func(ctx context.Context, _ func(string)) error { return discard(ctx, in.Cluster, in.Bundle, s, id) },
 			}}
 		}
 	}

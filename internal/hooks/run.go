@@ -90,7 +90,7 @@ func (p *phase) clear(ctx context.Context, hooks []bundle.Hook, policy string) e
 		switch {
 		case h.Stays:
 		case slices.Contains(h.Policies, policy):
-			err = Remove(ctx, p.Cluster, p.Bundle, p.State, h.ID())
+			err = discard(ctx, p.Cluster, p.Bundle, p.State, h.ID())
 		default:
 			err = p.restoreTTL(ctx, h)
 		}

@@ -16,16 +16,14 @@ import (
 
 var supported = []string{"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 
-// Split takes the hooks that are run here out of a chart's objects. It returns
-// the rest, and a copy of release with Hooks and Digest filled in. The objects,
-// and any hooks that release already has, must have their final namespaces.
-func Split(objects []bundle.Object, release bundle.Release) (ordinary []bundle.Object, _ *bundle.Release, warnings []string) {
+// Split takes the hooks that are run here out of a chart's objects and returns
+// the rest. It leaves all hooks in release, in the order in which they run. The
+// objects, and the hooks that release already has, need their final namespaces.
+func Split(objects []bundle.Object, release *bundle.Release) (ordinary []bundle.Object, warnings []string) {
 	twins := release.Hooks
 	release.Hooks = nil
-	var digests []string
 	kept := map[object.ID]bool{}
 	add := func(h bundle.Hook) (isOrdinary bool) {
-		digests = append(digests, digest(h.Object, release.Key))
 		if len(h.Events) == 0 {
 			return true
 		}
@@ -49,19 +47,31 @@ func Split(objects []bundle.Object, release bundle.Release) (ordinary []bundle.O
 	}
 	release.Hooks = slices.DeleteFunc(release.Hooks, func(h bundle.Hook) bool { return h.Stays && !kept[h.ID()] })
 	slices.SortStableFunc(release.Hooks, compare)
-	slices.Sort(digests)
-	sum := sha256.Sum256([]byte(strings.Join(digests, "")))
-	release.Digest = hex.EncodeToString(sum[:16])
-	return ordinary, &release, warnings
+	return ordinary, warnings
 }
 
-func digest(o bundle.Object, key []byte) string {
-	if o.Masked == nil {
-		key = nil
+// Digest covers a chart's objects and hooks, in any order, and reveals no
+// looked-up or generated value.
+func Digest(objects []bundle.Object, release *bundle.Release) string {
+	var digests []string
+	add := func(o bundle.Object) {
+		var key []byte
+		if o.Masked != nil {
+			key = release.Key
+		}
+		hash := hmac.New(sha256.New, key)
+		_ = json.NewEncoder(hash).Encode(o.Object) // It was parsed, so it can be encoded.
+		digests = append(digests, string(hash.Sum(nil)))
 	}
-	hash := hmac.New(sha256.New, key)
-	_ = json.NewEncoder(hash).Encode(o.Object) // It was parsed, so it can be encoded.
-	return string(hash.Sum(nil))
+	for _, o := range objects {
+		add(o)
+	}
+	for _, h := range release.Hooks {
+		add(h.Object)
+	}
+	slices.Sort(digests)
+	sum := sha256.Sum256([]byte(strings.Join(digests, "")))
+	return hex.EncodeToString(sum[:16])
 }
 
 // compare orders hooks by weight and name, as Helm does, except that a Job or

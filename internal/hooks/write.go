@@ -68,25 +68,7 @@ func (p *phase) create(ctx context.Context, h bundle.Hook, old *unstructured.Uns
 	if apierrors.IsAlreadyExists(err) {
 		return nil, problem.Waitf("waits for the hook's earlier object to go")
 	}
-	if err != nil && h.Masked != nil {
-		err = withhold(err)
-	}
 	return created, err
-}
-
-// withhold drops the message of a server's error, which can quote a value.
-func withhold(err error) error {
-	var refused apierrors.APIStatus
-	if !errors.As(err, &refused) {
-		return err
-	}
-	s := refused.Status()
-	message := fmt.Sprintf("the server answered %d %s", s.Code, s.Reason)
-	if s.Details != nil && len(s.Details.Causes) > 0 {
-		message += " about " + s.Details.Causes[0].Field
-	}
-	message += "; the message is withheld, as it may hold a looked-up or generated value"
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: s.Code, Reason: s.Reason, Message: message}}
 }
 
 func (p *phase) restoreTTL(ctx context.Context, h bundle.Hook) error {
@@ -103,9 +85,9 @@ func (p *phase) restoreTTL(ctx context.Context, h bundle.Hook) error {
 	return cluster.IgnoreAbsent(err)
 }
 
-// Remove deletes a hook object, if it is still one that the bundle created, and
+// discard deletes a hook object, if it is still one that the bundle created, and
 // takes it off the state's list.
-func Remove(ctx context.Context, c *cluster.Cluster, bundleName string, state *bundle.ReleaseState, id object.ID) error {
+func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *bundle.ReleaseState, id object.ID) error {
 	live, err := c.Get(ctx, id)
 	if err == nil && live != nil && live.GetLabels()[object.BundleLabel] == bundleName && object.Annotation(live.Object, runAnnotation) != "" {
 		err = remove(ctx, c, live)

@@ -30,6 +30,11 @@ type desired struct {
 	objects    []bundle.Object
 	wanted     map[*unstructured.Unstructured]*wanted
 	graph      *order.Graph
+
+	// release is a chart's, with its hooks split off.
+	release      *bundle.Release
+	hookWarnings []string
+	rerendered   bool
 }
 
 // kindInfo is how the cluster serves a kind that git uses.
@@ -90,6 +95,7 @@ func (p *pass) resolve(ctx context.Context) ([]bundle.Object, error) {
 			d.objects[i].Unstructured, d.objects[i].Masked = inNamespace(o.Unstructured, namespace), inNamespace(o.Masked, namespace)
 		}
 	}
+	p.splitHooks()
 	return d.objects, nil
 }
 

@@ -68,6 +68,8 @@ type Plan struct {
 	ReadOnly bool
 	// Inventory is the metadata of the stored inventory that the plan rests on.
 	Inventory metav1.ObjectMeta
+	// Release replaces the inventory's once the plan is accepted. Tasks update it.
+	Release *bundle.ReleaseState
 }
 
 // Action is what happens to an object.
@@ -160,6 +162,8 @@ type Step struct {
 	key       inventory.Key
 	predicted *unstructured.Unstructured
 	notBefore time.Time
+	// behind keeps a task from running for as long as plans have that step.
+	behind *Step
 }
 
 // Ref returns how to reach the step's object.

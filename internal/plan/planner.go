@@ -114,6 +114,9 @@ func (pl *Planner) Plan(ctx context.Context, in Input) (*Plan, error) {
 	}
 	// Here tasks are added that depend on what will be written.
 	p.planMigrations(ctx)
+	if err := p.planChart(ctx); err != nil {
+		return nil, err
+	}
 	p.schedule(ctx)
 	p.plan.ReadOnly = pl.Options.ReadOnly || p.readOnly.Load()
 	return p.plan, ctx.Err()

@@ -27,7 +27,7 @@ func (p *pass) planPrunes(ctx context.Context) {
 	}
 	var refs []live.Ref
 	var reachable []*Step
-	for _, e := range p.Inventory.Entries(func(id object.ID) bool { _, wanted := p.graph.Index(id); return !wanted }) {
+	for _, e := range p.Inventory.Entries(func(id object.ID) bool { _, wanted := p.graph.Index(id); return !wanted && !p.leftByInstall(id) }) {
 		s := &Step{ID: e.ID, Entry: e, Masked: e.Masked, Cause: FromGit}
 		var err error
 		switch s.Resource, err = p.ResourceOf(ctx, e); {

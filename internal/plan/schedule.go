@@ -229,6 +229,9 @@ func waitForTask(s, t *Step) error {
 
 // taskWait returns why a task cannot run in this pass.
 func (sc *scheduler) taskWait(ctx context.Context, t *Step) error {
+	if t.behind != nil {
+		return Behind(t.behind, t.behind.ID.String())
+	}
 	if err := sc.setbackOf(t); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ import (
 
 // pass plans, applies, judges health, prunes and records, as far as each can go now.
 func (w *worker) pass(ctx context.Context, b *bundle.Bundle, r *Report, s *standing) error {
-	gate := sync.OnceValue(func() error { return w.gate(ctx, b) })
+	gate := sync.OnceValue(func() error { return w.chartGate(ctx, b) })
 	p, err := w.makePlan(ctx, b, gate)
 	if err == nil && p.Refusal != nil && w.good != nil && w.good != b {
 		// The last revision that we accepted stays in force.
@@ -35,7 +35,10 @@ func (w *worker) pass(ctx context.Context, b *bundle.Bundle, r *Report, s *stand
 		return nil
 	}
 	current := len(r.Errors) == 0
-	w.adopt(b)
+	if w.adopt(b); p.Release != nil && !w.provisional() {
+		w.inventory.Release = p.Release
+	}
+	w.noteData(p)
 	x := w.executor(b)
 	x.Release(p)
 	w.noteReleases(p)
@@ -250,7 +253,9 @@ func (w *worker) forget(r *Report) bool {
 	} else {
 		ctx, cancel := context.WithTimeout(w.held, time.Minute)
 		defer cancel()
-		err = inventory.Remove(ctx, w.cluster, w.name)
+		if err = w.forgetValues(ctx, r); err == nil {
+			err = inventory.Remove(ctx, w.cluster, w.name)
+		}
 	}
 	r.add(err)
 	r.State = r.state()

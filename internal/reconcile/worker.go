@@ -32,6 +32,10 @@ type worker struct {
 	// bundle is rev's, or a later render of it. good is the latest that was not refused.
 	bundle, good *bundle.Bundle
 	stale        bool
+	// settledFor is the revision whose chart has been rendered with its dependencies in place.
+	settledFor *revision
+	// leavesData is set if a delete leaves something that may need a generated value.
+	leavesData bool
 
 	lock *lease.Lock
 	// held is the context of the Lease, or nil.
@@ -140,6 +144,9 @@ func (w *worker) mishap(r *Report, err error) {
 
 // attempt gets hold of the bundle, and makes a pass over it.
 func (w *worker) attempt(ctx context.Context, r *Report, s *standing) error {
+	if waits, err := w.awaitDependencies(ctx, r); waits || err != nil {
+		return err
+	}
 	b := w.bundle
 	if b.Err != nil {
 		if r.add(b.Err); w.good == nil {
