@@ -106,6 +106,7 @@ func (s *snapshot) run(withOrigins bool) ([]output, error) {
 	// The snapshot is the restriction. Flux lifts this one too.
 	options.LoadRestrictions = types.LoadRestrictionsNone
 	runs.Add(1)
+	trapFatal()
 	built, err := krusty.MakeKustomizer(options).Run(files, filepath.FromSlash(s.root.staged()))
 	if err != nil {
 		return nil, s.explain(err)

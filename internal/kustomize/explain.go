@@ -34,7 +34,7 @@ var (
 		`': must build at directory: .*$`)
 	configDump = regexp.MustCompile("(?s) with config: `.*`")
 	// dump is where a message starts to quote objects, patches or literals.
-	dump           = regexp.MustCompile(`(?s)(\n|\[patch: |(?: in object| in)? [&\[]*\{|map\[|literal sources).*$`)
+	dump           = regexp.MustCompile(`(?s)(\n|\[patch: |(?: in object| in)? [&\[]*\{|map\[|literal sources| for value |: node contents).*$`)
 	literals       = regexp.MustCompile(`(?s)literal sources \[.*\]`)
 	generatorDump  = regexp.MustCompile(`(?s)merging from generator .*: id resid\.ResId\{.*Kind:"([^"]*)".*Name:"([^"]*)".*?\} `)
 	unmatchedPatch = regexp.MustCompile(`failed to find unique target for patch (\w+)\.[\w\[\]]+\.[\w.\[\]-]+/([^\s"\\;]+)\.[\w\[\]-]+`)

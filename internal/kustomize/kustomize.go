@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 )
 
@@ -120,7 +121,7 @@ func guarded[T any](work func() (T, error)) (value T, err error) {
 		case interface{ RuntimeError() }:
 			err = fmt.Errorf("kustomize crashed: %v", cause)
 		default:
-			err = errors.New("kustomize crashed on this input")
+			err = problem.Hint(errors.New("kustomize crashed on this input"), "`kustomize build` shows the details, which may include Secret values")
 		}
 	}()
 	return work()

@@ -48,7 +48,9 @@ func TestErrors(t *testing.T) {
 		{files{k: "resources: [b]\n", "b/" + k: "patches: [{path: p.yaml}]\n", "b/p.yaml": "\n" + secret}, "b/p.yaml:2: the patch matches no single Secret/s"},
 		{files{k: "resources: [a]\npatches: [{target: {name: s}, path: p}]\n", "p": "\n- {op: remove, path: /x}\n", "a": secret}, "p:2: error in remove for path: '/x'"},
 		{files{k: "patches:\n- patch: '[{op: add, path: /x, value: other-" + marker + "}]'\n"}, "kustomization.yaml:2: inline text: trouble configuring"},
-		{files{k: "resources: [a]\npatches:\n- target: {name: s}\n  patch: '[{op: add, path: /metadata, value: x}]'\n", "a": secret}, "kustomization.yaml:3: inline text:1: the patch would leave the object without metadata"},
+		{files{k: "resources: [a]\nsecretGenerator: [{name: s, behavior: merge}]\n", "a": secret + "data: {'': x}\n"}, "kustomization.yaml: kustomize crashed"},
+		{files{k: "resources: [a]\nreplacements: [{source: {name: a, fieldPath: data.k, options: {delimiter: x, index: 4}}, targets: [{select: {name: a}}]}]\n",
+			"a": configMap("a") + "data: {k: " + marker + "}\n"}, "options.index 4 is out of bounds"},
 		{files{k: "patches:\n- patch: 'stringData: {k: other-" + marker + "}'\n"}, "kustomization.yaml:2: inline text:1: kustomize wants a kind"},
 		{files{k: "resources: [a]\n", "a": secret + "data: {8080: a}\n"}, "a:1: "},
 		{files{k: "secretGenerator:\n- name: s\n  literals: [" + marker + "]\n"}, "kustomization.yaml:3: a literal has no key"},
@@ -60,7 +62,7 @@ func TestErrors(t *testing.T) {
 	} {
 		_, err := buildIn(t, c.files.write(t), ".", Options{})
 		got := message(err)
-		if t.Log(got); !strings.Contains(got, c.want) || strings.Contains(got, marker) || strings.Contains(got, "/repository") {
+		if !strings.Contains(got, c.want) || strings.Contains(got, marker) || strings.Contains(got, "/repository") {
 			t.Errorf("%q:\n got %s\nwant %s", c.files, got, c.want)
 		}
 	}

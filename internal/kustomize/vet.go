@@ -146,12 +146,7 @@ func (in *input) note(d manifest.Document, opts manifest.Options) error {
 	operations, _ := d.Value.([]any)
 	for i, operation := range operations {
 		m, _ := operation.(object.Map)
-		w := written{path: object.StringAt(m, "path"), origin: d.Origin(strconv.Itoa(i))}
-		// Kustomize would end the process at its next change to the object.
-		if _, isMap := m["value"].(object.Map); w.path == "/metadata" && !isMap && m["op"] != "test" {
-			return fmt.Errorf("%s: the patch would leave the object without metadata", w.origin)
-		}
-		in.objects = append(in.objects, w)
+		in.objects = append(in.objects, written{path: object.StringAt(m, "path"), origin: d.Origin(strconv.Itoa(i))})
 	}
 	return nil
 }
