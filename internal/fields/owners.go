@@ -74,8 +74,8 @@ func (o Owners) Whole(manager string, m object.Map, path Pattern) Pattern {
 }
 
 // Leaves lists the fields that manager owns.
-func (o Owners) Leaves(manager string) []string {
-	var paths []string
+func (o Owners) Leaves(manager string) []Pattern {
+	var paths []Pattern
 	o[manager].Leaves().Iterate(func(p fieldpath.Path) {
 		var path Pattern
 		for _, e := range p {
@@ -90,9 +90,9 @@ func (o Owners) Leaves(manager string) []string {
 				path = append(path, s)
 			}
 		}
-		paths = append(paths, path.String())
+		paths = append(paths, path)
 	})
-	return slices.Compact(paths)
+	return paths
 }
 
 func (o Owners) union() *fieldpath.Set {

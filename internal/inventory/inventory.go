@@ -108,7 +108,7 @@ func (f Fight) Contested(now time.Time) bool { return now.Before(f.Until) }
 
 // New returns an empty inventory that has not been stored.
 func New(bundle string) *Inventory {
-	return &Inventory{Bundle: bundle, entries: map[object.ID]Entry{}}
+	return &Inventory{Bundle: bundle, Status: Status{State: Waiting}, entries: map[object.ID]Entry{}}
 }
 
 // Len returns the number of entries.

@@ -51,7 +51,7 @@ func (p *pass) planPrunes(ctx context.Context) {
 		switch {
 		case s.Action == Prune && (s.Live == nil || s.Live.DeletionTimestamp == nil):
 			doomed++
-		case s.Action == Keep || s.Action == Release && s.Note != "":
+		case (s.Action == Keep || s.Action == Release) && s.Note != "":
 			p.warnf(s.ID, "%s", s.Note)
 		}
 	}
@@ -100,7 +100,9 @@ func (p *pass) decidePrune(ctx context.Context, s *Step, err error) {
 	case s.Live.DeletionTimestamp != nil:
 		s.Action, s.Err = Prune, terminating(s.Live)
 	case p.Options.Prune == PruneNever:
-		s.Action, s.Note = Keep, "has left git, and is kept: pruning is off"
+		if s.Action = Keep; !p.Deleting {
+			s.Note = "has left git, and is kept: pruning is off"
+		}
 	default:
 		reason, err := p.guard(ctx, s)
 		if s.Action, s.Err = Prune, p.setbackOf(s); err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/execute"
 	"github.com/evenkeel-dev/evenkeel/internal/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
@@ -48,6 +49,13 @@ func (w *worker) pass(ctx context.Context, b *bundle.Bundle, r *Report, s *stand
 	if len(p.Work) > 0 {
 		if err := w.confirmLease(ctx); err != nil {
 			return err
+		}
+		if slices.ContainsFunc(p.Work, func(s *plan.Step) bool { return s.Cause != plan.Repair }) && len(r.Errors) == 0 {
+			// Whatever is saved before this pass ends must not say that all is well.
+			w.inventory.SetStatus(inventory.Status{
+				Revision: b.Revision, State: inventory.Waiting, Completed: w.inventory.Status.Completed,
+				Waiting: []string{"a sync is under way, or was interrupted"},
+			}, time.Now())
 		}
 		if r.Wrote, err = x.Apply(ctx, p); errors.Is(err, task.ErrStale) && w.rev.Render != nil {
 			w.stale, r.Wrote = true, true
@@ -253,11 +261,11 @@ func (w *worker) forget(r *Report) bool {
 	} else {
 		ctx, cancel := context.WithTimeout(w.held, time.Minute)
 		defer cancel()
-		if err = w.forgetValues(ctx, r); err == nil {
-			err = inventory.Remove(ctx, w.cluster, w.name)
+		if err = cluster.Retry(ctx, func() error { return w.forgetValues(ctx, r) }); err == nil {
+			err = cluster.Retry(ctx, func() error { return inventory.Remove(ctx, w.cluster, w.name) })
 		}
 	}
 	r.add(err)
-	r.State = r.state()
-	return err == nil
+	r.State, r.Deleted = r.state(), err == nil
+	return r.Deleted
 }

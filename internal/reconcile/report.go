@@ -81,6 +81,8 @@ type Report struct {
 	Health           Health
 	// Elsewhere is set while another process holds the bundle's Lease.
 	Elsewhere bool
+	// Retrying is set if the last of Errors may pass, and Deleted once a bundle is gone.
+	Retrying, Deleted bool
 	// Errors and Waiting each name their object.
 	Errors, Waiting []error
 	Unready         []Unready

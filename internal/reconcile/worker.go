@@ -128,9 +128,9 @@ func (w *worker) mishap(r *Report, err error) {
 	case r.Elsewhere:
 		pause = min(pause, time.Second)
 	case errors.Is(err, inventory.ErrChanged):
-		w.inventory, w.stale, r.hopeful = nil, true, true
+		w.inventory, w.stale, r.hopeful, r.Retrying = nil, true, true, true
 	case cluster.Transient(err) || errors.Is(err, lease.ErrLost):
-		r.hopeful = true
+		r.hopeful, r.Retrying = true, true
 	default:
 		pause = min(time.Second<<min(w.mishaps, 10), 5*time.Minute)
 	}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/plan"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+)
+
+// resultJSON is the output of sync and delete under -o json.
+type resultJSON struct {
+	APIVersion string       `json:"apiVersion"`
+	Kind       string       `json:"kind"`
+	Bundles    []bundleJSON `json:"bundles"`
+}
+
+type bundleJSON struct {
+	Name     string              `json:"name"`
+	Revision string              `json:"revision,omitempty"`
+	State    inventory.State     `json:"state"`
+	Health   reconcile.Health    `json:"health"`
+	Objects  []reconcile.Outcome `json:"objects"`
+	Errors   []errorJSON         `json:"errors,omitempty"`
+	Waiting  []string            `json:"waiting,omitempty"`
+	Warnings []string            `json:"warnings,omitempty"`
+}
+
+type errorJSON struct {
+	Message string   `json:"message"`
+	Hints   []string `json:"hints,omitempty"`
+}
+
+const apiVersion = "evenkeel.dev/v1"
+
+// conclude prints how each bundle ended, and returns the exit code.
+func (a *app) conclude(reports []*reconcile.Report, opts reconcile.Options) error {
+	result := resultJSON{APIVersion: apiVersion, Kind: "Result", Bundles: []bundleJSON{}}
+	var code error
+	for _, r := range reports {
+		a.explain(r, opts)
+		b := bundleJSON{Name: r.Bundle, Revision: r.Revision, State: r.State, Health: r.Health, Warnings: r.Warnings}
+		b.Objects = append([]reconcile.Outcome{}, r.Objects...)
+		for _, err := range r.Errors {
+			b.Errors = append(b.Errors, errorJSON{err.Error(), problem.Hints(err)})
+		}
+		for _, err := range r.Waiting {
+			b.Waiting = append(b.Waiting, err.Error())
+		}
+		result.Bundles = append(result.Bundles, b)
+		if r.State == inventory.Failed {
+			code = exitError
+		} else if !r.Converged() && code == nil {
+			code = exitPending
+		}
+	}
+	if a.output == "json" {
+		if err := a.printJSON(result); err != nil {
+			return err
+		}
+		return code
+	}
+	for _, r := range reports {
+		a.printf("%s", summary(r))
+	}
+	return code
+}
+
+// explain says everything that stands between a bundle and being done.
+func (a *app) explain(r *reconcile.Report, opts reconcile.Options) {
+	for _, note := range r.Notes {
+		a.line(a.stderr, "", "note: ", note)
+	}
+	for _, warning := range r.Warnings {
+		a.warn(warning)
+	}
+	for _, err := range r.Errors {
+		a.fail(err)
+	}
+	for _, err := range r.Waiting {
+		a.line(a.stderr, yellow, "waiting: ", err.Error())
+	}
+	for _, u := range r.Unready {
+		a.line(a.stderr, yellow, "unready: ", u.String())
+	}
+	if r.Settling > 0 {
+		a.line(a.stderr, yellow, "unready: ", fmt.Sprintf("bundle %s has not yet stayed ready for %s", r.Bundle, r.Settling))
+	}
+	for _, id := range r.Unpruned {
+		a.line(a.stderr, yellow, "not pruned: ", id.String())
+	}
+	if len(r.Unpruned) > 0 && opts.Prune == plan.PruneAfter {
+		a.line(a.stderr, "", "hint: ", "pruning waits until the rest is applied and healthy; if an old object is in the way of a new one, pass --prune=first")
+	}
+}
+
+func summary(r *reconcile.Report) string {
+	counts := map[reconcile.Verb]int{}
+	for _, o := range r.Objects {
+		counts[o.Verb]++
+	}
+	var parts []string
+	for _, verb := range []reconcile.Verb{
+		reconcile.Created, reconcile.Configured, reconcile.Replaced, reconcile.Unchanged, reconcile.Pruned,
+		reconcile.Kept, reconcile.Released, reconcile.Skipped, reconcile.Waiting, reconcile.Failed,
+	} {
+		if counts[verb] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[verb], verb))
+		}
+	}
+	text := "bundle " + r.Bundle
+	if r.Revision != "" && !r.Deleted {
+		text += " at " + shortRevision(r.Revision)
+	}
+	switch {
+	case r.Deleted:
+		text += ": deleted"
+	case r.Health == reconcile.Unjudged:
+		text += fmt.Sprintf(": %s", r.State)
+	default:
+		text += fmt.Sprintf(": %s, %s", r.State, r.Health)
+	}
+	if len(parts) > 0 {
+		text += " (" + strings.Join(parts, ", ") + ")"
+	}
+	return text
+}
+
+// shortRevision abbreviates the commit hash that a revision ends with.
+func shortRevision(revision string) string {
+	const hash, short = 40, 12
+	if len(revision) < hash {
+		return revision
+	}
+	return revision[:len(revision)-hash+short]
+}

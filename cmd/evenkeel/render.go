@@ -1,0 +1,90 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/load"
+	"github.com/evenkeel-dev/evenkeel/internal/manifest"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+)
+
+func (a *app) renderCommand() *cobra.Command {
+	var from sourceFlags
+	cmd := &cobra.Command{
+		Use:   "render SOURCE",
+		Short: "Print the objects; needs no cluster",
+		Long: `Print the objects of SOURCE, Secrets included. If any bundle fails, or there are
+no objects, nothing is printed.
+
+` + sourceHelp,
+		Example: `  evenkeel render ./deploy
+  evenkeel render https://git.example.com/shop.git --ref semver:1.x --path overlays/prod
+  evenkeel render ./bundle -n operators -o json`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.render(cmd, args, &from) },
+	}
+	from.register(cmd)
+	from.registerOffline(cmd)
+	a.outputFlag(cmd, "yaml", "json")
+	return cmd
+}
+
+func (a *app) render(cmd *cobra.Command, args []string, from *sourceFlags) error {
+	src, err := from.open(a, cmd, args, nil)
+	if err != nil {
+		return err
+	}
+	tree, err := src.Fetch(cmd.Context())
+	if err != nil {
+		return err
+	}
+	bundles, err := load.Bundles(cmd.Context(), tree, from.load)
+	errs := []error{err}
+	var objects []bundle.Object
+	for _, b := range bundles {
+		if only := from.load.Bundle.Name; only == "" || only == b.Spec.Name {
+			objects, errs = append(objects, b.Objects...), append(errs, b.Err)
+			for _, warning := range b.Warnings {
+				a.warn(warning)
+			}
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	// A tool that applies our output would take none as an order to delete everything.
+	if len(objects) == 0 {
+		return problem.Hint(fmt.Errorf("%s renders no objects", src), "check the path, and any .evenkeelignore")
+	}
+	return a.printObjects(objects)
+}
+
+func (a *app) printObjects(objects []bundle.Object) error {
+	if a.output == "json" {
+		items := make([]object.Map, len(objects))
+		for i, o := range objects {
+			items[i] = o.Object
+		}
+		return a.printJSON(object.Map{"apiVersion": "v1", "kind": "List", "items": items})
+	}
+	documents, errs := make([][]byte, len(objects)), make([]error, len(objects))
+	parallel.Each(len(objects), func(i int) { documents[i], errs[i] = manifest.Marshal(objects[i].Object) })
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	w := bufio.NewWriter(a.stdout)
+	for i, document := range documents {
+		if i > 0 {
+			_, _ = w.WriteString("---\n") // Flush reports it.
+		}
+		_, _ = w.Write(document)
+	}
+	return w.Flush()
+}

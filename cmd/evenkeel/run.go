@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-dev/evenkeel/internal/loop"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var from sourceFlags
+	var how planFlags
+	var opts loop.Options
+	cmd := &cobra.Command{
+		Use:   "run SOURCE",
+		Short: "Converge the cluster on SOURCE continuously",
+		Long: `Poll SOURCE and watch the cluster: apply each new commit, and repair drift as it
+happens. After a bad commit, or while SOURCE cannot be reached, the last good
+revision stays in force. Replicas share the bundles through their Leases.
+
+` + sourceHelp,
+		Example: `  evenkeel run https://git.example.com/platform.git --listen :9750
+  evenkeel run flux://flux-system/platform --path operators --name operators --assist`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if opts.Reconcile, err = how.options(cmd, from.load.Bundle.Name); err != nil {
+				return err
+			}
+			if opts.Interval <= 0 || opts.VerifyInterval <= 0 {
+				return usageError(cmd, errors.New("--interval and --verify-interval must be more than zero"))
+			}
+			c, err := a.dial(func(text string) { a.log.Warn(text) })
+			if err != nil {
+				return err
+			}
+			src, err := from.open(a, cmd, args, c)
+			if err != nil {
+				return err
+			}
+			if a.output == "json" {
+				a.logAsJSON()
+			}
+			opts.Load, opts.Log = from.load, a.log
+			return loop.Run(cmd.Context(), c, src, opts)
+		},
+	}
+	from.register(cmd)
+	how.register(cmd)
+	how.registerWaits(cmd)
+	f := cmd.Flags()
+	f.DurationVar(&opts.Interval, "interval", time.Minute, "how often to poll SOURCE")
+	f.DurationVar(&opts.VerifyInterval, "verify-interval", time.Hour, "how often to compare every object with a dry run")
+	f.StringVar(&opts.Listen, "listen", "", "`address` for /healthz, /readyz and /metrics (default: none)")
+	a.outputFlag(cmd, "text", "json")
+	return cmd
+}

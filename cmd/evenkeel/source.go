@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/config"
+	"github.com/evenkeel-dev/evenkeel/internal/load"
+	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/source"
+)
+
+const sourceHelp = `SOURCE is a directory, a file, a git URL (https, ssh, scp-style, file), or
+flux://NAMESPACE/NAME for the artifact of a Flux GitRepository. It holds plain
+manifests, a kustomization, an OLM bundle, a Helm chart, or an evenkeel.yaml
+that lists several bundles.`
+
+// sourceFlags say what to read, and how to render it.
+type sourceFlags struct {
+	source source.Options
+	load   load.Options
+}
+
+func (s *sourceFlags) register(cmd *cobra.Command) {
+	f, b := cmd.Flags(), &s.load.Bundle
+	f.StringVar(&s.source.Ref, "ref", "", "branch, tag, commit or semver:RANGE (default: the remote's HEAD)")
+	f.StringVar(&s.source.Path, "path", "", "directory or file inside SOURCE")
+	f.StringVar(&s.source.CacheDir, "cache-dir", "", "`directory` for git and render caches (default: in the user's cache directory)")
+	f.StringVar(&s.source.Auth.TokenFile, "git-token-file", "", "`file` with the HTTPS token; or put the token in EVENKEEL_GIT_TOKEN")
+	f.StringVar(&s.source.Auth.Username, "git-username", "", "user `name` that goes with the HTTPS token")
+	f.StringVar(&s.source.Auth.CAFile, "git-ca-file", "", "`file` with further CAs to trust for HTTPS")
+	f.StringVar(&s.source.Auth.SSHKeyFile, "ssh-key-file", "", "`file` with the SSH key; its passphrase goes in EVENKEEL_SSH_KEY_PASSPHRASE")
+	f.StringVar(&s.source.Auth.KnownHostsFile, "ssh-known-hosts", "", "known_hosts `file` (default: the user's and the system's)")
+
+	f.StringVar(&b.Name, "name", "", "name of the bundle; with an evenkeel.yaml, the one bundle to work on")
+	f.StringVarP(&b.Namespace, "namespace", "n", "", "namespace for objects that give none; created if missing")
+	choiceFlag(cmd, f, (*string)(&b.Format), "format", "", "format of the files (default: detected)",
+		"", string(config.Plain), string(config.Kustomize), string(config.OLM), string(config.Helm))
+	f.BoolVar(&s.load.AllowRemoteBases, "allow-remote-bases", false, "fetch the git URLs that kustomizations name")
+	f.StringSliceVar(&b.WatchNamespaces, "watch-namespace", nil, "`namespaces` that an OLM operator watches; '*' for all")
+	f.StringSliceVarP(&b.Values, "values", "f", nil, "values `files` for a chart")
+	f.StringArrayVar(&b.Set, "set", nil, "`KEY=VALUE` for a chart, as helm's --set")
+	f.StringVar(&b.ReleaseName, "release-name", "", "a chart's .Release.Name (default: the bundle's name)")
+}
+
+// registerOffline adds what stands in for a cluster when there is none.
+func (s *sourceFlags) registerOffline(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&s.load.Chart.KubeVersion, "kube-version", "", "Kubernetes `version` that a chart sees when there is no cluster")
+	f.StringSliceVar(&s.load.Chart.APIVersions, "api-versions", nil, "further API `versions` that a chart sees when there is no cluster")
+}
+
+// location returns SOURCE.
+func location(cmd *cobra.Command, args []string) (string, error) {
+	if len(args) > 0 {
+		return args[0], nil
+	}
+	if given := os.Getenv(variableOf("source")); given != "" {
+		return given, nil
+	}
+	return "", usageError(cmd, errors.New("no SOURCE is given"))
+}
+
+// open opens SOURCE. With c nil, it connects only if the source needs a cluster.
+func (s *sourceFlags) open(a *app, cmd *cobra.Command, args []string, c *cluster.Cluster) (*source.Source, error) {
+	where, err := location(cmd, args)
+	if err == nil && c == nil && source.NeedsCluster(where) {
+		c, err = a.connect(cmd.Context())
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.source.Auth.Token, s.source.Auth.SSHKeyPassphrase = os.Getenv(variableOf("git-token")), os.Getenv(variableOf("ssh-key-passphrase"))
+	s.source.Cluster, s.load.CacheDir = c, s.source.CacheDir
+	return source.Open(where, s.source)
+}
+
+// revision fetches and renders SOURCE for a cluster, and checks meanwhile that the cluster answers.
+func (s *sourceFlags) revision(a *app, cmd *cobra.Command, args []string, opts reconcile.Options) (*cluster.Cluster, reconcile.Revision, error) {
+	c, err := a.dial(a.warn)
+	if err != nil {
+		return nil, reconcile.Revision{}, err
+	}
+	src, err := s.open(a, cmd, args, c)
+	if err != nil {
+		return nil, reconcile.Revision{}, err
+	}
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	greeted := make(chan error, 1)
+	go func() { greeted <- greet(ctx, c) }()
+	tree, err := src.Fetch(cmd.Context())
+	if err != nil {
+		return nil, reconcile.Revision{}, err
+	}
+	rev, err := reconcile.Render(cmd.Context(), c, tree, s.load, opts)
+	if err == nil {
+		err = <-greeted
+	}
+	return c, rev, err
+}

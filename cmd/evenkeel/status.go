@@ -1,0 +1,135 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-dev/evenkeel/internal/certs"
+	"github.com/evenkeel-dev/evenkeel/internal/config"
+	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/status"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var withFields bool
+	cmd := &cobra.Command{
+		Use:   "status [BUNDLE]",
+		Short: "Show each bundle's revision, sync state and health",
+		Long: `Show each bundle's revision and sync state as of its last sync, and its health
+now: what waits for what, what is unready and why, what is paused or contested,
+and when certificates expire. It exits 1 unless all is synced and healthy.`,
+		Example: `  evenkeel status
+  evenkeel status shop --fields`,
+		Args:              arguments(0, 1),
+		ValidArgsFunction: a.completeBundle,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			bundles, err := status.Read(cmd.Context(), c, strings.Join(args, ""), withFields)
+			if err != nil {
+				return err
+			}
+			if err := a.printStatus(bundles); err != nil {
+				return err
+			}
+			for _, b := range bundles {
+				if b.State != inventory.Synced || b.Health == reconcile.Unhealthy {
+					return exitPending
+				}
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&withFields, "fields", false, "also list the fields that others own, by manager")
+	a.outputFlag(cmd, "text", "json")
+	return cmd
+}
+
+func (a *app) printStatus(bundles []status.Bundle) error {
+	if a.output == "json" {
+		return a.printJSON(struct {
+			APIVersion string          `json:"apiVersion"`
+			Kind       string          `json:"kind"`
+			Bundles    []status.Bundle `json:"bundles"`
+		}{apiVersion, "Status", bundles})
+	}
+	if len(bundles) == 0 {
+		a.say("no bundles in the state namespace " + a.stateNamespace)
+		return nil
+	}
+	rows := [][]string{{"BUNDLE", "REVISION", "STATE", "HEALTH", "OBJECTS", "SOURCE"}}
+	for _, b := range bundles {
+		state := string(b.State)
+		if b.Orphaned {
+			state = "orphaned"
+		}
+		rows = append(rows, []string{b.Name, cmp.Or(shortRevision(b.Revision), "-"), state, string(b.Health), fmt.Sprint(b.Objects), cmp.Or(b.Repository, "-")})
+	}
+	a.printTable(rows)
+	for _, b := range bundles {
+		if lines := statusDetails(b); len(lines) > 0 {
+			a.printf("\n%s:\n  %s", b.Name, strings.Join(lines, "\n  "))
+		}
+	}
+	return nil
+}
+
+func (c *console) printTable(rows [][]string) {
+	var table strings.Builder
+	w := tabwriter.NewWriter(&table, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // A Builder does not fail.
+	}
+	_ = w.Flush()
+	c.printf("%s", strings.TrimSuffix(table.String(), "\n"))
+}
+
+func statusDetails(b status.Bundle) []string {
+	var lines []string
+	add := func(label string, texts ...string) {
+		for _, text := range texts {
+			lines = append(lines, label+": "+strings.ReplaceAll(text, "\n", "\n  "))
+		}
+	}
+	if b.Orphaned {
+		add("orphaned", fmt.Sprintf("it has left %s and is never pruned; to remove it: evenkeel delete %s", config.FileName, b.Name))
+	}
+	add("error", b.Errors...)
+	add("waiting", b.Waiting...)
+	for _, u := range b.Unready {
+		add("unready", fmt.Sprintf("%s: %s", u.ID, u.Reason))
+	}
+	for _, id := range b.Paused {
+		add("paused", id.String())
+	}
+	add("warning", b.Warnings...)
+	for _, c := range b.Certificates {
+		text := fmt.Sprintf("%s/%s expires %s, its CA %s", c.Namespace, c.Secret, day(c.Expires), day(c.CAExpires))
+		if c.Rotation != certs.Stable {
+			text += "; rotation: " + string(c.Rotation)
+		}
+		if c.Detail != "" {
+			text += " (" + c.Detail + ")"
+		}
+		add("certificate", text)
+	}
+	for _, o := range b.Others {
+		add("others' fields", fmt.Sprintf("%s, by %s:\n  %s", o.ID, o.Manager, strings.Join(o.Fields, "\n  ")))
+	}
+	return lines
+}
+
+func day(t time.Time) string {
+	if t.IsZero() {
+		return "unknown"
+	}
+	return t.UTC().Format(time.DateOnly)
+}

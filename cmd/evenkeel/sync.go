@@ -1,0 +1,50 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+)
+
+func (a *app) syncCommand() *cobra.Command {
+	var from sourceFlags
+	var how planFlags
+	cmd := &cobra.Command{
+		Use:   "sync SOURCE",
+		Short: "Converge the cluster on SOURCE once",
+		Long: `Converge the cluster on SOURCE once:
+
+  1. fetch and render; an error here writes nothing
+  2. issue certificates, and migrate the stored versions of CRDs
+  3. apply what differs, each object as soon as what it needs is there
+  4. wait until it has rolled out
+  5. prune what has left git
+
+` + sourceHelp,
+		Example: `  evenkeel sync ./deploy --name shop -n shop
+  evenkeel sync git@git.example.com:shop.git --ref v1.4.0 --path prod --name shop
+  evenkeel sync https://git.example.com/platform.git --settle 1m --timeout 15m`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			opts, err := how.options(cmd, from.load.Bundle.Name)
+			if err != nil {
+				return err
+			}
+			c, rev, err := from.revision(a, cmd, args, opts)
+			if err != nil {
+				return err
+			}
+			stop := a.follow(&opts)
+			reports := reconcile.Sync(cmd.Context(), c, rev, opts)
+			stop()
+			return a.conclude(reports, opts)
+		},
+	}
+	from.register(cmd)
+	how.register(cmd)
+	how.registerVerify(cmd)
+	how.registerWaits(cmd)
+	timeoutFlag(cmd, &how.opts.Timeout)
+	a.outputFlag(cmd, "text", "json")
+	return cmd
+}

@@ -1,0 +1,205 @@
+package loop
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/metrics"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+)
+
+// journal turns what happens into logs, metrics and Events. It tells only news,
+// so a loop with nothing to do is silent however many passes it makes.
+type journal struct {
+	log     *logrus.Logger
+	metrics *metrics.Metrics
+	events  *recorder
+
+	mu                      sync.Mutex
+	bundles                 map[string]*chapter
+	fetchError, renderError string
+}
+
+// chapter is what has been told of one bundle.
+type chapter struct {
+	told     map[string]bool
+	revision string
+	state    inventory.State
+	health   reconcile.Health
+	// written and took add up over the passes of one sync.
+	written map[reconcile.Verb]int
+	took    time.Duration
+}
+
+func newJournal(log *logrus.Logger, m *metrics.Metrics, events *recorder) *journal {
+	return &journal{log: log, metrics: m, events: events, bundles: map[string]*chapter{}}
+}
+
+func (j *journal) chapter(name string) *chapter {
+	if j.bundles[name] == nil {
+		j.bundles[name] = &chapter{written: map[reconcile.Verb]int{}}
+	}
+	return j.bundles[name]
+}
+
+func withHints(entry *logrus.Entry, err error) *logrus.Entry {
+	if hints := problem.Hints(err); len(hints) > 0 {
+		return entry.WithField("hint", strings.Join(hints, "; "))
+	}
+	return entry
+}
+
+func (j *journal) fetched(err error) {
+	j.sourceError(&j.fetchError, logrus.NewEntry(j.log), err, "the source cannot be read")
+}
+
+func (j *journal) rendered(revision string, err error) {
+	j.sourceError(&j.renderError, j.log.WithField("revision", revision), err, "the revision cannot be used")
+}
+
+func (j *journal) sourceError(last *string, entry *logrus.Entry, err error, what string) {
+	text := ""
+	if err != nil {
+		text = err.Error()
+		j.metrics.SourceError()
+	}
+	switch {
+	case text == *last:
+	case err != nil:
+		withHints(entry, err).WithError(err).Error(what + "; the last good revision stays in force")
+	default:
+		entry.Info("the source is usable again")
+	}
+	*last = text
+}
+
+// enforced forgets the bundles that a revision no longer has.
+func (j *journal) enforced(rev reconcile.Revision, warnings []string) {
+	for _, warning := range warnings {
+		j.log.Warn(warning)
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for name := range j.bundles {
+		if !slices.ContainsFunc(rev.Bundles, func(b *bundle.Bundle) bool { return b.Spec.Name == name }) {
+			delete(j.bundles, name)
+			j.metrics.Forget(name)
+		}
+	}
+}
+
+func (j *journal) event(e reconcile.Event) {
+	text := strings.TrimPrefix(e.String(), e.Object.String()+" ")
+	j.log.WithFields(logrus.Fields{"bundle": e.Bundle, "revision": e.Revision, "object": e.Object.String()}).Info(text)
+	if e.Verb == reconcile.Working {
+		return
+	}
+	j.metrics.Did(e)
+	j.mu.Lock()
+	j.chapter(e.Bundle).written[e.Verb]++
+	j.mu.Unlock()
+	// An install of thousands of objects gets one Event, when it is done.
+	switch {
+	case e.Task != "":
+		j.events.record(e.Bundle, corev1.EventTypeNormal, "Performed", e.String())
+	case e.Repair:
+		j.events.record(e.Bundle, corev1.EventTypeNormal, "DriftRepaired", e.String())
+	case e.Verb == reconcile.Replaced:
+		j.events.record(e.Bundle, corev1.EventTypeNormal, "Replaced", e.String())
+	}
+}
+
+func (j *journal) report(r *reconcile.Report) {
+	j.events.locate(r.Bundle, r.Inventory)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	c := j.chapter(r.Bundle)
+	if c.took += r.Took; r.Wrote {
+		return // Another pass follows at once.
+	}
+	log := j.log.WithFields(logrus.Fields{"bundle": r.Bundle, "revision": r.Revision})
+	j.tell(c, r, log)
+	if r.Elsewhere {
+		c.state = ""
+		j.metrics.Forget(r.Bundle)
+		return
+	}
+	news := r.Revision != c.revision || r.State != c.state
+	if news || len(c.written) > 0 {
+		j.metrics.Synced(r, c.took)
+	}
+	j.metrics.Observe(r)
+	if news && r.State == inventory.Synced {
+		log.Info("synced" + tally(c.written))
+		j.events.record(r.Bundle, corev1.EventTypeNormal, "Synced", strings.TrimSpace("synced "+r.Revision)+tally(c.written))
+	}
+	if r.Health != c.health && r.Health == reconcile.Healthy {
+		log.Info("healthy")
+	} else if r.Health != c.health && len(r.Unready) > 0 {
+		log.WithField("object", r.Unready[0].ID.String()).Infof("not ready: %s (%d unready in all)", r.Unready[0].Reason, len(r.Unready))
+	}
+	c.revision, c.state, c.health, c.took = r.Revision, r.State, r.Health, 0
+	if r.State == inventory.Synced || !news {
+		clear(c.written)
+	}
+}
+
+// tell logs the errors, waits and warnings that the last report did not have.
+func (j *journal) tell(c *chapter, r *reconcile.Report, log *logrus.Entry) {
+	told := map[string]bool{}
+	news := func(text string) bool {
+		old := c.told[text] || told[text]
+		told[text] = true
+		return !old
+	}
+	for _, err := range r.Errors {
+		if news(err.Error()) {
+			withHints(log, err).Error(err)
+			j.events.record(r.Bundle, corev1.EventTypeWarning, "SyncFailed", err.Error())
+		}
+	}
+	for _, err := range r.Waiting {
+		if news(err.Error()) {
+			log.Info(err)
+		}
+	}
+	for _, contest := range r.Contested {
+		if news(contest.String()) {
+			log.WithField("object", contest.ID.String()).Warn(contest)
+			j.events.record(r.Bundle, corev1.EventTypeWarning, "Contested", contest.String())
+		}
+	}
+	for _, warning := range r.Warnings {
+		if news(warning) {
+			log.Warn(warning)
+		}
+	}
+	for _, note := range r.Notes {
+		if news(note) {
+			log.Info(note)
+		}
+	}
+	c.told = told
+}
+
+func tally(written map[reconcile.Verb]int) string {
+	var parts []string
+	for _, verb := range []reconcile.Verb{reconcile.Created, reconcile.Configured, reconcile.Replaced, reconcile.Pruned} {
+		if written[verb] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", written[verb], verb))
+		}
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(parts, ", ") + ")"
+}

@@ -1,0 +1,37 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"path"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/config"
+	"github.com/evenkeel-dev/evenkeel/internal/load"
+	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/source"
+)
+
+// ErrNoName is the error for a bundle without a name: its inventory needs one.
+var ErrNoName = errors.New("the bundle has no name")
+
+// Render renders a tree's bundles for a cluster.
+func Render(ctx context.Context, c *cluster.Cluster, tree *source.Tree, how load.Options, opts Options) (Revision, error) {
+	var r Revision
+	if load.HasConfig(tree) {
+		if r.Config = tree.Path; path.Base(tree.Path) == config.FileName {
+			r.Config = path.Dir(tree.Path)
+		}
+	} else if how.Bundle.Name == "" {
+		return r, problem.Hint(ErrNoName, "pass --name, or list the bundles in an %s", config.FileName)
+	}
+	how.Assist = opts.Assist
+	how.Connect = func(spec config.Bundle) (*cluster.Cluster, error) { return opts.Access.Connect(c, spec) }
+	bundles, err := load.Bundles(ctx, tree, how)
+	r.Bundles = bundles
+	r.Render = func(ctx context.Context, b *bundle.Bundle) *bundle.Bundle {
+		return load.Bundle(ctx, tree, b.Spec, how, bundles...)
+	}
+	return r, err
+}
