@@ -72,16 +72,23 @@ func trimItems(before, after, git []any) (any, any) {
 	if repeatsName(before) || repeatsName(after) {
 		return before, after
 	}
-	for i := len(after) - 1; i >= 0; i-- {
-		b, g := counterpart(before, i), counterpart(git, i)
-		switch {
+	same := fields.Equal(before, after)
+	theirs := map[string]bool{}
+	for i := range after {
+		switch b, g := counterpart(before, i), counterpart(git, i); {
 		case b >= 0 && g >= 0:
 			before[b], after[i] = trim(before[b], after[i], git[g])
 		case b >= 0 && nameOf(after[i]) != "" && fields.Equal(before[b], after[i]):
-			before, after = slices.Delete(before, b, b+1), slices.Delete(after, i, i+1)
+			theirs[nameOf(after[i])] = true
 		}
 	}
-	return before, after
+	ours := func(list []any) []any {
+		return slices.DeleteFunc(slices.Clone(list), func(item any) bool { return theirs[nameOf(item)] })
+	}
+	if !same && fields.Equal(ours(before), ours(after)) {
+		return before, after // Their order is the change.
+	}
+	return ours(before), ours(after)
 }
 
 func nameOf(item any) string {

@@ -1,0 +1,74 @@
+package diff
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/plan"
+)
+
+func TestSecretValuesNeverAppear(t *testing.T) {
+	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {password: VALUE}}\n---\n"
+	for name, tc := range map[string]struct{ text, says string }{
+		"stringData":   {secret, "data.password"},
+		"data":         {"{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {password: BASE64}}", "+  password: (hidden) (new)"},
+		"no map":       {"{apiVersion: v1, kind: Secret, metadata: {name: s}, data: VALUE}", "data is not a map"},
+		"not base64":   {"{apiVersion: v1, kind: Secret, metadata: {name: s}, data: {password: VALUE}}", "password"},
+		"annotation":   {"{apiVersion: v1, kind: Secret, metadata: {name: s, annotations: {kapp.k14s.io/original: 'p: VALUE'}}}", "kapp.k14s.io/original"},
+		"last applied": {"{apiVersion: v1, kind: ConfigMap, metadata: {name: c, annotations: {kubectl.kubernetes.io/last-applied-configuration: VALUE}}}", ""},
+		"copied":       {secret + "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {url: 'db://VALUE@host', b: BASE64, sum: SUM}}", "db://(hidden)@host (new)"},
+		"checksum":     {deployment("annotations: {checksum/secret: x-SUM}", "", ""), "checksum/secret: (checksum) (new)"},
+		"bare digest":  {deployment("", "", "env: [{name: ROLL, value: SUM}]"), "value: (checksum) (new)"},
+		"embedded": {
+			"{apiVersion: example.com/v1, kind: Copy, metadata: {name: c}, spec: {objects: [{apiVersion: v1, kind: Secret, stringData: {password: VALUE}}]}}",
+			"password: (hidden) (new)",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var forms []string
+			with := func(value string) string {
+				encoded, sum := base64.StdEncoding.EncodeToString([]byte(value)), fmt.Sprintf("%x", sha256.Sum256([]byte(value)))
+				forms = append(forms, value, encoded, sum[:10])
+				return strings.NewReplacer("VALUE", value, "BASE64", encoded, "SUM", sum).Replace(tc.text)
+			}
+			old, now := with("first-pa55word"), with("second-pa55word")
+			for i, p := range []*Plan{between(t, old, now), between(t, "", now), between(t, old, "")} {
+				text, markdown, data := views(t, p)
+				if i == 0 && !strings.Contains(data, tc.says) {
+					t.Errorf("want %q in\n%s", tc.says, data)
+				}
+				for _, form := range forms {
+					if strings.Contains(text+markdown+data, form) {
+						t.Errorf("%q appears in\n%s", form, data)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestACommonWordIsHiddenOnlyInItsSecret(t *testing.T) {
+	text, _, _ := views(t, between(t, "", "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {user: postgres}}\n---\n"+deployment("", "", "image: postgres")))
+	if !strings.Contains(text, "image: postgres") || !strings.Contains(text, "user: (hidden)") {
+		t.Error(text)
+	}
+}
+
+func TestAMaskedObjectShowsOnlyKnownPaths(t *testing.T) {
+	with := func(value, image string) bundle.Object {
+		text := deployment("labels: {key-"+value+": a}", "", "image: "+image+", env: [{name: 'N "+value+"'}, {name: TOKEN, value: '"+value+"'}]")
+		return bundle.Object{Unstructured: bundleOf(t, "app", text).Objects[0].Unstructured}
+	}
+	git := with("marlinspike", "b")
+	git.Masked = with("", "b").Unstructured
+	step := &plan.Step{ID: git.ID(), Object: git, Action: plan.Update, Masked: true, Before: with("swordfish", "a").Unstructured, After: git.Unstructured}
+	c := publisher{ModeDryRun, newSecrets(nil, distinctive)}.change(step)
+	const container = "spec.template.spec.containers[name=web]"
+	if got, want := strings.Join(c.Fields, " "), "metadata.labels "+container+".env "+container+".env[name=TOKEN].value "+container+".image"; got != want || c.Diff != "" {
+		t.Errorf("got  %s\nwant %s\n%s", got, want, c.Diff)
+	}
+}

@@ -1,0 +1,105 @@
+package diff
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/evenkeel-dev/evenkeel/internal/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/manifest"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+)
+
+func anyValue(t *rapid.T, depth int) any {
+	switch kind := rapid.IntRange(0, 3).Draw(t, "kind"); {
+	case depth == 0 || kind == 0:
+		return rapid.SampledFrom([]string{"a", "b", "@@ -1 +1 @@", "one:\n  two\n\n- three\n"}).Draw(t, "text")
+	case kind == 1:
+		list := []any{}
+		for range rapid.IntRange(0, 3).Draw(t, "items") {
+			list = append(list, anyValue(t, depth-1))
+		}
+		return list
+	}
+	return anyMap(t, depth-1)
+}
+
+func anyMap(t *rapid.T, depth int) object.Map {
+	m := object.Map{}
+	for _, key := range []string{"name", "x", "y"} {
+		if rapid.IntRange(0, 3).Draw(t, key) > 0 {
+			m[key] = anyValue(t, depth)
+		}
+	}
+	return m
+}
+
+// patch applies hunks strictly: by their line numbers, and checking their context.
+func patch(t *rapid.T, text, hunks string) string {
+	old, at := strings.SplitAfter(text, "\n"), 0
+	var out strings.Builder
+	for line := range strings.Lines(hunks) {
+		switch line[0] {
+		case '@':
+			var start int
+			if _, err := fmt.Sscanf(line, "@@ -%d", &start); err != nil {
+				t.Fatal(err)
+			}
+			for ; at < start-1; at++ {
+				out.WriteString(old[at])
+			}
+		case '+':
+			out.WriteString(line[1:])
+		default:
+			if old[at] != line[1:] {
+				t.Fatalf("line %d is %q, not %q", at+1, old[at], line)
+			}
+			if at++; line[0] == ' ' {
+				out.WriteString(line[1:])
+			}
+		}
+	}
+	return out.String() + strings.Join(old[at:], "")
+}
+
+func TestHunksLeadFromBeforeToAfter(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		before, after := anyMap(t, 5), anyMap(t, 5)
+		if got, want := patch(t, string(manifest.Marshal(before)), unified(before, after)), string(manifest.Marshal(after)); got != want {
+			t.Fatalf("got\n%swant\n%s", got, want)
+		}
+	})
+}
+
+func TestManyChangesStillAlign(t *testing.T) {
+	before, after := object.Map{}, object.Map{}
+	for i := range 900 {
+		name, field := fmt.Sprint("field", i), object.Map{"type": "string", "format": "none"}
+		if before[name], after[name] = field, field; i%3 == 0 {
+			after[name] = object.Map{"type": "integer", "format": "none"}
+		}
+	}
+	if got := edits(strings.SplitAfter(strings.TrimSpace(unified(before, after)), "\n")); got != 600 {
+		t.Errorf("300 changed lines take %d lines of diff", got)
+	}
+}
+
+func TestTrimmingNeverHidesAChange(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		before, after, git := anyMap(t, 2), anyMap(t, 2), anyMap(t, 2)
+		differed := !fields.Equal(before, after)
+		if trim(before, after, git); differed && fields.Equal(before, after) {
+			t.Fatalf("both became %v", before)
+		}
+	})
+}
+
+func TestTrimmingKeepsAChangeOfOrder(t *testing.T) {
+	item := func(name string) any { return object.Map{"name": name} }
+	before, after := object.Map{"env": []any{item("ours"), item("theirs")}}, object.Map{"env": []any{item("theirs"), item("ours")}}
+	if trim(before, after, object.Map{"env": []any{item("ours")}}); fields.Equal(before, after) {
+		t.Errorf("both became %v", before)
+	}
+}
