@@ -22,7 +22,6 @@ func TestLaggingAPIServer(t *testing.T) {
 	first := newWorld(t)
 	etcd := proxy.NewTCP(t, first.cp.EtcdURL)
 	laggard := first.cp.AddAPIServer(t, etcd.URL)
-	t.Cleanup(etcd.Resume)
 	address, err := url.Parse(laggard.URL)
 	first.must(err)
 
@@ -35,6 +34,7 @@ func TestLaggingAPIServer(t *testing.T) {
 		behind.Await("widgets.v1.$GROUP/w0")
 		// An API server has a connection to etcd for each resource.
 		etcd.StallOnly("/registry/apiextensions.k8s.io/customresourcedefinitions")
+		t.Cleanup(etcd.Resume)
 		return w, behind
 	}
 
@@ -75,7 +75,6 @@ func TestLaggingAPIServer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, behind := begin(t)
-			defer etcd.Resume()
 			var mu sync.Mutex
 			rewritten, lists, done := false, 0, false
 			w.intercept(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
