@@ -74,11 +74,8 @@ func (a *app) printObjects(objects []bundle.Object) error {
 		}
 		return a.printJSON(object.Map{"apiVersion": "v1", "kind": "List", "items": items})
 	}
-	documents, errs := make([][]byte, len(objects)), make([]error, len(objects))
-	parallel.Each(len(objects), func(i int) { documents[i], errs[i] = manifest.Marshal(objects[i].Object) })
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
+	documents := make([][]byte, len(objects))
+	parallel.Each(len(objects), func(i int) { documents[i] = manifest.Marshal(objects[i].Object) })
 	w := bufio.NewWriter(a.stdout)
 	for i, document := range documents {
 		if i > 0 {
