@@ -73,6 +73,7 @@ or unready; 2 an error or a refusal.`,
 		a.runCommand(),
 		a.statusCommand(),
 		a.deleteCommand(),
+		a.certsCommand(),
 		a.versionCommand(),
 	)
 	return root

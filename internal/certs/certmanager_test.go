@@ -112,7 +112,7 @@ func TestCAIssuerWithItsSecretInGit(t *testing.T) {
 	commit(first, nil)
 	w.does("certificate issued")
 	old := w.leaf()
-	if err := Rotate(t.Context(), w.in.Cluster, w.Namespace, "tls"); err == nil || !strings.Contains(err.Error(), "does not replace") {
+	if _, err := Rotate(t.Context(), w.in.Cluster, w.Namespace, "tls"); err == nil || !strings.Contains(err.Error(), "does not replace") {
 		t.Errorf("rotating git's CA: %v", err)
 	}
 

@@ -117,7 +117,7 @@ func TestRotateNamesWhatItCannotRotate(t *testing.T) {
 	w := newWorld(t, operator)
 	w.does("certificate issued")
 	for _, name := range []string{"absent", "tls" + caSuffix} {
-		if err := Rotate(t.Context(), w.in.Cluster, w.Namespace, name); err == nil || !strings.Contains(err.Error(), "not a serving Secret") {
+		if _, err := Rotate(t.Context(), w.in.Cluster, w.Namespace, name); err == nil || !strings.Contains(err.Error(), "not a serving Secret") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

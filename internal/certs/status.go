@@ -6,16 +6,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/pki"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
 )
 
 // List describes every serving Secret that evenkeel looks after.
@@ -126,49 +123,4 @@ func (p *planner) explain(ctx context.Context, status *Status, leaf *serving, st
 func (r *record) issuer() object.ID {
 	namespace, name, _ := strings.Cut(r.source, "/")
 	return secretID(namespace, name)
-}
-
-// Rotate asks for the CA behind a serving Secret to be replaced. Only a sync
-// knows the callers, so it takes every step. Asking again before the leaf has
-// been switched changes nothing.
-func Rotate(ctx context.Context, c *cluster.Cluster, namespace, secret string) error {
-	id := secretID(namespace, secret)
-	stored, err := readSecret(ctx, c, id)
-	if err != nil {
-		return fmt.Errorf("%s: %w", id, err)
-	}
-	if stored == nil || !ours(stored) || stored.Labels[object.StateLabel] != stateServing {
-		return problem.Hint(fmt.Errorf("%s: not a serving Secret that evenkeel looks after", id),
-			"`evenkeel certs list` shows those that are")
-	}
-	leaf := parseServing(id, stored)
-	if stored, err = readSecret(ctx, c, recordID(id)); err != nil {
-		return fmt.Errorf("%s: %w", recordID(id), err)
-	}
-	if stored == nil {
-		return problem.Hint(fmt.Errorf("%s is missing", recordID(id)), "sync the bundle, which makes it again, and then repeat this")
-	}
-	rec, err := parseRecord(stored)
-	if err != nil {
-		return err
-	}
-	if leaf.pair != nil && rec.trusting(leaf.pair) {
-		return nil
-	}
-	if issuer := rec.issuer(); issuer.Name != "" {
-		if stored, err = readSecret(ctx, c, issuer); err != nil {
-			return fmt.Errorf("%s: %w", issuer, err)
-		}
-		if stored == nil || stored.Labels[object.StateLabel] != stateRoot {
-			return problem.Hint(fmt.Errorf("%s: its CA is in %s, which evenkeel does not replace", id, issuer),
-				"put a new CA into that Secret: the following syncs move over to it in the usual steps")
-		}
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, rotateAnnotation, moment(time.Now()))
-	_, err = c.Core.Secrets(stored.Namespace).Patch(ctx, stored.Name, types.MergePatchType, patch,
-		metav1.PatchOptions{FieldManager: object.StateManager})
-	if err != nil {
-		return fmt.Errorf("%s: %w", secretID(stored.Namespace, stored.Name), err)
-	}
-	return nil
 }

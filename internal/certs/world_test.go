@@ -279,7 +279,8 @@ func (w *world) startPod(name, app string) {
 
 func (w *world) rotate() {
 	w.t.Helper()
-	w.check(Rotate(w.t.Context(), w.in.Cluster, w.Namespace, "tls"))
+	_, err := Rotate(w.t.Context(), w.in.Cluster, w.Namespace, "tls")
+	w.check(err)
 }
 
 func (w *world) status(rotation Rotation, detail string) Status {
