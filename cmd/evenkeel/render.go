@@ -17,6 +17,7 @@ import (
 
 func (a *app) renderCommand() *cobra.Command {
 	var from sourceFlags
+	var argoCD bool
 	cmd := &cobra.Command{
 		Use:   "render SOURCE",
 		Short: "Print the objects; needs no cluster",
@@ -28,15 +29,16 @@ no objects, nothing is printed.
   evenkeel render https://git.example.com/shop.git --ref semver:1.x --path overlays/prod
   evenkeel render ./bundle -n operators -o json`,
 		Args: arguments(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error { return a.render(cmd, args, &from) },
+		RunE: func(cmd *cobra.Command, args []string) error { return a.render(cmd, args, &from, argoCD) },
 	}
 	from.register(cmd)
 	from.registerOffline(cmd)
+	cmd.Flags().BoolVar(&argoCD, "argocd", false, "run as an Argo CD plugin: take the name, namespace and capabilities from its variables")
 	a.outputFlag(cmd, "yaml", "json")
 	return cmd
 }
 
-func (a *app) render(cmd *cobra.Command, args []string, from *sourceFlags) error {
+func (a *app) render(cmd *cobra.Command, args []string, from *sourceFlags, argoCD bool) error {
 	src, err := from.open(a, cmd, args, nil)
 	if err != nil {
 		return err
@@ -44,6 +46,9 @@ func (a *app) render(cmd *cobra.Command, args []string, from *sourceFlags) error
 	tree, err := src.Fetch(cmd.Context())
 	if err != nil {
 		return err
+	}
+	if argoCD {
+		fillFromArgoCD(&from.load, tree)
 	}
 	bundles, err := load.Bundles(cmd.Context(), tree, from.load)
 	errs := []error{err}

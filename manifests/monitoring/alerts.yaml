@@ -49,10 +49,7 @@ spec:
       annotations:
         summary: Objects of bundle {{ $labels.bundle }} are often changed outside git.
     - alert: EvenkeelMigrationFailing
-      # increase() misses a series that is born with its first failure.
-      expr: |
-        increase(evenkeel_migrations_total{result!="success"}[30m]) > 0
-        or (evenkeel_migrations_total{result!="success"} > 0 unless evenkeel_migrations_total offset 30m)
+      expr: sum by (bundle) (increase(evenkeel_migrations_total{result="failed"}[30m])) > 0
       labels: {severity: warning}
       annotations:
         summary: A CRD of bundle {{ $labels.bundle }} could not be migrated. See evenkeel status {{ $labels.bundle }}.

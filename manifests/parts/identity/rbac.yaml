@@ -19,7 +19,7 @@ rules:
   resources: [leases]
   verbs: [get, list, watch, create, update, patch, delete]
 # What happened, for kubectl events.
-- apiGroups: ["", events.k8s.io]
+- apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
 ---

@@ -1,0 +1,26 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"strings"
+
+	"github.com/evenkeel-dev/evenkeel/internal/load"
+	"github.com/evenkeel-dev/evenkeel/internal/source"
+)
+
+// fillFromArgoCD fills what flags left empty from the variables that Argo CD gives
+// a plugin. The image has no shell that could turn them into flags.
+func fillFromArgoCD(opts *load.Options, tree *source.Tree) {
+	opts.Chart.KubeVersion = cmp.Or(opts.Chart.KubeVersion, os.Getenv("KUBE_VERSION"))
+	if versions := os.Getenv("KUBE_API_VERSIONS"); versions != "" {
+		opts.Chart.APIVersions = append(opts.Chart.APIVersions, strings.Split(versions, ",")...)
+	}
+	if load.HasConfig(tree) {
+		return
+	}
+	// An Application outside Argo CD's own namespace is called NAMESPACE_NAME.
+	app := os.Getenv("ARGOCD_APP_NAME")
+	opts.Bundle.Name = cmp.Or(opts.Bundle.Name, app[strings.LastIndex(app, "_")+1:])
+	opts.Bundle.Namespace = cmp.Or(opts.Bundle.Namespace, os.Getenv("ARGOCD_APP_NAMESPACE"))
+}

@@ -1,0 +1,61 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/evenkeel-dev/evenkeel/test/child"
+	"github.com/evenkeel-dev/evenkeel/test/kube"
+)
+
+// demoStart starts test/demo as make does: in the checkout, with the user's environment.
+func demoStart(t *testing.T, args ...string) (*exec.Cmd, *child.Process, *buffer) {
+	t.Helper()
+	path, err := build(".", "./test/demo", "demo")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var output buffer
+	cmd := exec.Command(path, append(args, "-evenkeel", binary(t))...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = checkout, &output, &output
+	process, err := child.Start(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(process.Kill)
+	return cmd, process, &output
+}
+
+// The demo checks each of its own claims.
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	cmd, process, output := demoStart(t)
+	if <-process.Done(); !cmd.ProcessState.Success() || !strings.Contains(output.String(), "ok: the webhook admits a new Widget") {
+		t.Errorf("%s\n%s", cmd.ProcessState, output)
+	}
+}
+
+func TestDemoPlayground(t *testing.T) {
+	t.Parallel()
+	cmd, process, output := demoStart(t, "-playground")
+	var match []string
+	kube.Eventually(t, "the playground prints its kubeconfig", func() bool {
+		match = regexp.MustCompile(`KUBECONFIG=(.*)\n`).FindStringSubmatch(output.String())
+		return match != nil
+	})
+	sync := exec.Command(binary(t), "sync", "examples/demo/v1", "--name", "shop", "-n", "shop")
+	sync.Dir, sync.Env = checkout, []string{"KUBECONFIG=" + match[1], "HOME=" + t.TempDir()}
+	if out, err := sync.CombinedOutput(); err != nil {
+		t.Errorf("the suggested sync: %v\n%s", err, out)
+	}
+	if err := cmd.Process.Signal(os.Interrupt); err != nil {
+		t.Fatal(err)
+	}
+	<-process.Done()
+	if _, err := os.Stat(match[1]); !cmd.ProcessState.Success() || err == nil {
+		t.Errorf("want exit 0 and the cluster's files gone; got %s and %v\n%s", cmd.ProcessState, err, output)
+	}
+}
