@@ -11,6 +11,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/task"
 )
 
 const maskedNote = "may hold a value that its chart looks up or generates"
@@ -65,8 +66,10 @@ func (pub publisher) bundle(p *plan.Plan) Bundle {
 		for _, id := range s.Task.Writes {
 			t.Writes = append(t.Writes, Object(id))
 		}
-		t.Refusal = pub.known.refusal(s.Err, s.ID)
-		b.Tasks = append(b.Tasks, t)
+		// Storing generated values is no difference: what uses new ones shows by itself.
+		if t.Refusal = pub.known.refusal(s.Err, s.ID); t.Refusal != nil || s.Task.Kind != task.Generated {
+			b.Tasks = append(b.Tasks, t)
+		}
 	}
 	for _, text := range slices.Concat(p.Warnings, p.Notes) {
 		if !said[text] {

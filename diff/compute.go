@@ -48,9 +48,12 @@ type Options struct {
 	optionsBox
 }
 
-func (o Options) internal() reconcile.Options {
-	if all := handoff.Get[reconcile.Options](o); all != nil {
-		return *all
+func (o Options) request(cfg *rest.Config) (*plans.Request, error) {
+	if given := handoff.Get[plans.Request](o); given != nil {
+		return given, nil
+	}
+	if cfg == nil {
+		return nil, errors.New("no cluster to compare with: the rest.Config is nil")
 	}
 	opts := reconcile.Options{Only: o.Only, Verify: o.Verify, Options: plan.Options{
 		Adopt: o.Adopt, AllowMassPrune: o.AllowMassPrune, AllowDataLoss: o.AllowDataLoss, ReadOnly: o.ReadOnly,
@@ -58,17 +61,20 @@ func (o Options) internal() reconcile.Options {
 	if o.NoPrune {
 		opts.Prune = plan.PruneNever
 	}
-	return opts
+	c, err := cluster.Connect(cfg, o.StateNamespace)
+	return &plans.Request{Cluster: c, Options: opts}, err
 }
 
 // Compute returns what a sync of the bundles would do to a cluster. It writes
 // nothing. What a sync would refuse, a bundle that did not render included, is
 // in the plan; an error means that there is no plan.
 func Compute(ctx context.Context, cfg *rest.Config, rendered []render.Bundle, opts Options) (*Plan, error) {
-	if cfg == nil {
-		return nil, errors.New("no cluster to compare with: the rest.Config is nil")
+	request, err := opts.request(cfg)
+	if err != nil {
+		return nil, err
 	}
-	in := &plans.Previewed{Bundles: bundles.Unwrap(rendered), Options: opts.internal(), StateNamespace: opts.StateNamespace}
+	c := request.Cluster
+	in := &plans.Previewed{Bundles: bundles.Unwrap(rendered), Options: request.Options, StateNamespace: c.StateNamespace}
 	named := func(name string) bool {
 		return slices.ContainsFunc(in.Bundles, func(b *bundle.Bundle) bool { return b.Spec.Name == name })
 	}
@@ -77,10 +83,6 @@ func Compute(ctx context.Context, cfg *rest.Config, rendered []render.Bundle, op
 	}
 	if only := in.Options.Only; only != "" && !named(only) {
 		return nil, fmt.Errorf("there is no bundle named %q", only)
-	}
-	c, err := cluster.Connect(cfg, opts.StateNamespace)
-	if err != nil {
-		return nil, err
 	}
 	// Without this, a cluster that cannot be reached would show as a refusal of each bundle.
 	if _, err = c.Resources(ctx); err != nil {

@@ -8,7 +8,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
-	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 )
 
 // Version is the version of a Plan's JSON. Within a version, fields and values
@@ -27,7 +26,7 @@ type Plan struct {
 
 type (
 	planBox    = handoff.Box[plans.Previewed]
-	optionsBox = handoff.Box[reconcile.Options]
+	optionsBox = handoff.Box[plans.Request]
 )
 
 // Mode says how a Plan was worked out.

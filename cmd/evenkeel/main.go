@@ -69,6 +69,7 @@ or unready; 2 an error or a refusal.`,
 	a.register(root)
 	root.AddCommand(
 		a.renderCommand(),
+		a.diffCommand(),
 		a.syncCommand(),
 		a.runCommand(),
 		a.statusCommand(),
