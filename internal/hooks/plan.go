@@ -57,7 +57,7 @@ func Plan(ctx context.Context, in Input) ([]task.Task, error) {
 		tasks = append(tasks, t)
 	}
 	if len(tasks) == 0 {
-		return Sweep(in), nil
+		return Sweep(ctx, in)
 	}
 	return tasks, nil
 }
@@ -184,21 +184,4 @@ func (p *phase) order(t *task.Task, next int) {
 func (p *phase) failure(f *bundle.HookFailure) error {
 	return problem.Hint(fmt.Errorf("the %s hook failed: %s", p.event, f.Reason),
 		"read its logs, unless its delete policy has removed it; the next sync runs it again")
-}
-
-// Sweep returns the task for the next hook object that no policy keeps any more: the
-// chart has dropped it, or a new release cut its phase short.
-func Sweep(in Input) []task.Task {
-	s := in.State
-	s.Created = slices.DeleteFunc(s.Created, func(id object.ID) bool { return slices.Contains(in.Objects, id) })
-	for _, id := range s.Created {
-		i := slices.IndexFunc(in.Release.Hooks, func(h bundle.Hook) bool { return h.ID() == id })
-		if i < 0 && in.Prune || i >= 0 && slices.Contains(in.Release.Hooks[i].Policies, onSuccess) {
-			return []task.Task{{
-				Kind: task.Hook, Object: id, Summary: "is left over from a hook, and is deleted", Done: "pruned", Writes: []object.ID{id},
-				Run: func(ctx context.Context, _ func(string)) error { return discard(ctx, in.Cluster, in.Bundle, s, id) },
-			}}
-		}
-	}
-	return nil
 }

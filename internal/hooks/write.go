@@ -89,14 +89,22 @@ func (p *phase) restoreTTL(ctx context.Context, h bundle.Hook) error {
 // takes it off the state's list.
 func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *bundle.ReleaseState, id object.ID) error {
 	live, err := c.Get(ctx, id)
-	if err == nil && live != nil && live.GetLabels()[object.BundleLabel] == bundleName && object.Annotation(live.Object, runAnnotation) != "" {
+	if err == nil && createdBy(live, bundleName) {
 		err = remove(ctx, c, live)
 	}
 	if err != nil {
 		return fmt.Errorf("deleting the hook %s: %w", id, err)
 	}
-	state.Created = slices.DeleteFunc(state.Created, func(other object.ID) bool { return other == id })
+	forget(state, id)
 	return nil
+}
+
+func createdBy(live *unstructured.Unstructured, bundleName string) bool {
+	return live != nil && live.GetLabels()[object.BundleLabel] == bundleName && object.Annotation(live.Object, runAnnotation) != ""
+}
+
+func forget(state *bundle.ReleaseState, id object.ID) {
+	state.Created = slices.DeleteFunc(state.Created, func(other object.ID) bool { return other == id })
 }
 
 func remove(ctx context.Context, c *cluster.Cluster, live *unstructured.Unstructured) error {

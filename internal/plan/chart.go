@@ -50,7 +50,9 @@ func (p *pass) planChart(ctx context.Context) error {
 	release, state := p.desired.release, p.Inventory.Release.Clone()
 	if p.Deleting && p.Inventory.Release != nil && p.Options.Prune != PruneNever {
 		p.plan.Release = state
-		p.addChartTasks(nil, hooks.Sweep(hooks.Input{Bundle: p.name, Release: &bundle.Release{}, State: state, Prune: true, Cluster: p.Cluster}))
+		tasks, err := hooks.Sweep(ctx, hooks.Input{Bundle: p.name, Release: &bundle.Release{}, State: state, Prune: true, Cluster: p.Cluster, Reader: p.View})
+		p.addChartTasks(nil, tasks)
+		return err
 	}
 	if release == nil {
 		return nil
