@@ -19,8 +19,14 @@ func fillFromArgoCD(opts *load.Options, tree *source.Tree) {
 	if load.HasConfig(tree) {
 		return
 	}
-	// An Application outside Argo CD's own namespace is called NAMESPACE_NAME.
-	app := os.Getenv("ARGOCD_APP_NAME")
-	opts.Bundle.Name = cmp.Or(opts.Bundle.Name, app[strings.LastIndex(app, "_")+1:])
+	opts.Bundle.Name = cmp.Or(opts.Bundle.Name, bundleNameOf(os.Getenv("ARGOCD_APP_NAME")))
 	opts.Bundle.Namespace = cmp.Or(opts.Bundle.Namespace, os.Getenv("ARGOCD_APP_NAMESPACE"))
+}
+
+// bundleNameOf makes an Application's name fit a bundle and a chart's release.
+// Outside Argo CD's own namespace, that name comes as NAMESPACE_NAME.
+func bundleNameOf(app string) string {
+	const longestRelease = 53
+	name := strings.ReplaceAll(app[strings.LastIndex(app, "_")+1:], ".", "-")
+	return strings.TrimRight(name[:min(len(name), longestRelease)], "-")
 }

@@ -126,7 +126,11 @@ func installStart(e *env, workload string) *command {
 
 func installWantNothingDenied(c *command) {
 	c.e.T.Helper()
-	if denied := c.Requests().Where(func(r controlplane.Request) bool { return r.Code == http.StatusForbidden }); len(denied) > 0 {
+	denied := c.Requests().Where(func(r controlplane.Request) bool {
+		// evenkeel tries a list across namespaces before it falls back to each one.
+		return r.Code == http.StatusForbidden && (r.Verb != "list" || r.Namespace != "")
+	})
+	if len(denied) > 0 {
 		c.e.T.Errorf("the shipped rights are not enough:%v", denied)
 	}
 }
@@ -233,7 +237,7 @@ func TestInstallArgoCDPlugin(t *testing.T) {
 		app := *e
 		app.Home = filepath.Join(t.TempDir(), "app")
 		installMust(e, os.CopyFS(app.Home, os.DirFS(dir)))
-		app.Env = []string{"KUBECONFIG=", "ARGOCD_APP_NAME=argocd_shop", "ARGOCD_APP_NAMESPACE=destination",
+		app.Env = []string{"KUBECONFIG=", "ARGOCD_APP_NAME=argocd_shop.eu", "ARGOCD_APP_NAMESPACE=destination",
 			"KUBE_VERSION=1.31.2", "KUBE_API_VERSIONS=v1,apps/v1,example.com/v1,example.com/v1/Widget"}
 		args := strings.ReplaceAll(strings.Join(plugin.Spec.Generate.Args, "\n"), "=/tmp", "="+e.Home)
 		return app.Evenkeel(strings.Split(args, "\n")...)
@@ -256,7 +260,7 @@ func TestInstallArgoCDPlugin(t *testing.T) {
 		"Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}",
 		"templates/a.yaml": configMapYAML("{{ .Release.Name }}",
 			"{{ .Capabilities.KubeVersion.Minor }} {{ .Capabilities.APIVersions.Has `example.com/v1/Widget` }}"),
-	})).Exit(0).Says("name: shop\n", "31 true")
+	})).Exit(0).Says("name: shop-eu\n", "31 true")
 
 	generate(dir(files{
 		"evenkeel.yaml": "{apiVersion: evenkeel.dev/v1, kind: Config, bundles: [{name: a, path: a, namespace: configured}]}",
