@@ -33,6 +33,7 @@ func TestErrors(t *testing.T) {
 		{files{k: "resources: []\nresources: []\n"}, `kustomization.yaml:2: the key "resources" appears twice`},
 		{files{k: "namespace: a\nresource: []\n"}, `kustomization.yaml:2: unknown key "resource"`},
 		{files{k: "namespace: a\nresources: a.yaml\n"}, "kustomization.yaml:2: resources cannot hold a value of type string"},
+		{files{k: "namespace: a,b\n"}, "kustomization.yaml:1: namespace cannot hold a comma"},
 		{files{k: "kind: Kustomization\n"}, "kustomization.yaml: is empty"},
 		{files{k: "kind: Component\nnamespace: a\n"}, "kustomization.yaml: is a Component"},
 		{files{k: "namespace: a\n", "Kustomization": "namespace: a\n"}, "has both kustomization.yaml and Kustomization"},

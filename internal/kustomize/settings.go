@@ -41,6 +41,12 @@ func (l *layer) parse(in *input) error {
 	if len(l.spec.HelmChartInflationGenerator) > 0 {
 		return helmRefusal(l.document.Origin("helmChartInflationGenerator"))
 	}
+	// Kustomize keeps earlier names in a list of its own, and panics over a comma in one.
+	for key, value := range map[string]string{"namespace": l.spec.Namespace, "namePrefix": l.spec.NamePrefix, "nameSuffix": l.spec.NameSuffix} {
+		if strings.Contains(value, ",") {
+			return fmt.Errorf("%s: %s cannot hold a comma", l.document.Origin(key), key)
+		}
+	}
 	fixed := l.spec
 	fixed.ConfigMapGenerator, fixed.SecretGenerator = slices.Clone(fixed.ConfigMapGenerator), slices.Clone(fixed.SecretGenerator)
 	fixed.FixKustomization()

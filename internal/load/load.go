@@ -141,8 +141,7 @@ func (l *loader) checkFlags(specs []config.Bundle) error {
 		{"--values", "values", len(flags.Values) > 0},
 		{"--set", "set", len(flags.Set) > 0},
 		{"--release-name", "releaseName", flags.ReleaseName != ""},
-		{"--watch-namespaces", "watchNamespaces", len(flags.WatchNamespaces) > 0},
-		{"--service-account", "serviceAccount", flags.ServiceAccount != ""},
+		{"--watch-namespace", "watchNamespaces", len(flags.WatchNamespaces) > 0},
 	} {
 		if flag.given {
 			return problem.Hint(fmt.Errorf("%s cannot be used, because %s describes the bundles", flag.name, l.config),

@@ -26,6 +26,8 @@ func (c chunk) jsonNodes() ([]*yaml.Node, error) {
 		switch {
 		case errors.Is(err, io.EOF) && len(open) == 1:
 			return open[0].Content, nil
+		case err != nil && bytes.HasPrefix(bytes.TrimLeft(c.text[offset:], " \t\n,"), []byte("/")):
+			return nil, c.at(lineAt(c.text, offset+bytes.IndexByte(c.text[offset:], '/')), errors.New("invalid JSON: it has no comments"))
 		case err != nil:
 			return nil, c.at(line, fmt.Errorf("invalid JSON: %s", jsonCause(err)))
 		case token == json.Delim('}'), token == json.Delim(']'):

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -98,8 +99,10 @@ func (d Document) checkType(m object.Map, opts Options) error {
 	}
 	version, err := schema.ParseGroupVersion(object.StringAt(m, "apiVersion"))
 	switch {
-	case err != nil || version.Version == "":
+	case err != nil || version.Version == "" || strings.ContainsFunc(version.String(), unicode.IsSpace):
 		return d.at(errors.New("apiVersion is neither VERSION nor GROUP/VERSION"), "apiVersion")
+	case strings.ContainsFunc(object.StringAt(m, "kind"), notInKind):
+		return d.at(fmt.Errorf("kind %q has characters other than letters, digits and dashes", m["kind"]), "kind")
 	case version.Group == "kustomize.config.k8s.io":
 		return problem.Hint(d.at(errors.New("is a kustomization, not an object for a cluster")),
 			"name the file kustomization.yaml and point at its directory")
@@ -108,6 +111,10 @@ func (d Document) checkType(m object.Map, opts Options) error {
 			"name the file %s and point at its directory", config.FileName)
 	}
 	return nil
+}
+
+func notInKind(r rune) bool {
+	return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-'
 }
 
 // checkString requires a string that is not empty at path.
@@ -168,6 +175,13 @@ func (d Document) checkMetadata(m object.Map, opts Options) error {
 	}
 	if opts.Draft {
 		return nil
+	}
+	// The rules for names differ by kind, but these hold for all: a name is part of a URL.
+	for _, field := range []string{"name", "namespace"} {
+		name := object.StringAt(metadata, field)
+		if name == "." || name == ".." || strings.ContainsAny(name, "/%") || strings.ContainsFunc(name, unicode.IsControl) {
+			return d.at(fmt.Errorf("metadata.%s cannot be . or .., or hold /, %% or a control character", field), "metadata", field)
+		}
 	}
 	for _, field := range []string{"labels", "annotations"} {
 		if err := d.checkStringMap(metadata, field, opts); err != nil {

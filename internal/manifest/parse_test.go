@@ -187,6 +187,15 @@ func TestRefusals(t *testing.T) {
 		{head + "data:\n  a: !!int " + secret + "\n", "f.yaml:6: the value is not a valid !!int"},
 		{head + "data:\n  a: .inf\n", "f.yaml:6: JSON has no infinity"},
 		{head + "data:\n  a: {{ ." + secret + " }}\n", "f.yaml:6: a key is a map, not a string [this looks like a template"},
+		{"```yaml\n" + head + "```\n", "f.yaml:1: holds a Markdown code fence"},
+		{head + "```\n", "f.yaml:5: holds a Markdown code fence"},
+		{strings.Replace(head, ": ", ":\u00a0", 1), "f.yaml:1: a no-break space"},
+		{head + "data:\u00a0a\nb: c\n", "f.yaml:5: a no-break space"},
+		{head + "data:\n\u00a0\u00a0a: b\n", "f.yaml:6: a no-break space"},
+		{"// note\n{\n\"a\": 1}", "f.yaml:1: invalid YAML: neither YAML nor JSON has // comments"},
+		{"apiVersion: v1\nkind: 'Service '\n", `f.yaml:2: kind "Service " has characters`},
+		{named("a/b"), "f.yaml:4: metadata.name cannot be"},
+		{named("|\n    a"), "f.yaml:4: metadata.name cannot be"},
 		{head + "<<<<<<< HEAD\na: 1\n=======\n", "f.yaml:5: holds a merge conflict marker"},
 		{head + "data:\n  a: caf\xe9\n", "f.yaml:6: is not valid UTF-8"},
 		{head + "data: \x1b\n", "f.yaml:5: holds the control character U+001B"},
@@ -206,6 +215,10 @@ func TestRefusals(t *testing.T) {
 func TestBrokenJSON(t *testing.T) {
 	_, err := manifest.Parse("f.json", []byte("{\n\"a\": 1\n\"b\": \"c\"}"), manifest.Options{})
 	if want := "f.json:3: invalid JSON: unexpected character after object key:value pair"; fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
+	}
+	_, err = manifest.Parse("f.json", []byte("{\n\"a\": 1,\n// note\n\"b\": 2,\n\"c\": 3}"), manifest.Options{})
+	if want := "f.json:3: invalid JSON: it has no comments"; fmt.Sprint(err) != want {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

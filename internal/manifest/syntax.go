@@ -83,6 +83,9 @@ func (c chunk) nodes() ([]*yaml.Node, error) {
 	switch {
 	case err == nil:
 		return nodes, nil
+	case bytes.HasPrefix(c.text, []byte("```")) || bytes.Contains(c.text, []byte("\n```")):
+		line := lineAt(c.text, bytes.Index(append([]byte("\n"), c.text...), []byte("\n```")))
+		return nil, problem.Hint(c.at(line, errors.New("holds a Markdown code fence")), "remove the lines that start with ```")
 	case jsonErr != nil && strings.HasSuffix(strings.ToLower(c.file), ".json"):
 		return nil, jsonErr
 	}
@@ -130,6 +133,12 @@ func (c chunk) syntaxError(err error) error {
 		return c.at(line, tooDeep())
 	case strings.HasPrefix(cause, "unknown anchor"):
 		cause, hint = "an alias names no anchor of its document", "quote a value that starts with *"
+	case bytes.Contains(text, []byte(noBreakSpace)):
+		return c.noBreakSpace(line)
+	case line > 1 && bytes.Contains(lines[line-2], []byte(":"+noBreakSpace)): // It took this line to show.
+		return c.noBreakSpace(line - 1)
+	case bytes.HasPrefix(bytes.TrimSpace(c.text), []byte("//")):
+		line, cause = 1, "neither YAML nor JSON has // comments"
 	case bytes.Contains(text, []byte("{{")):
 		hint = templateHint
 	case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
@@ -140,6 +149,13 @@ func (c chunk) syntaxError(err error) error {
 		return problem.Hint(err, "%s", hint)
 	}
 	return err
+}
+
+const noBreakSpace = "\u00a0"
+
+func (c chunk) noBreakSpace(line int) error {
+	return problem.Hint(c.at(line, errors.New("a no-break space (U+00A0) stands where YAML needs a space")),
+		"retype the line's spaces: text copied from a web page often has these")
 }
 
 // faultyLine finds the first line with which the text fails in the same way.

@@ -146,6 +146,10 @@ func (c *converter) merge(into object.Map, n *yaml.Node, depth int) error {
 }
 
 func (c *converter) key(n *yaml.Node, depth int) (string, error) {
+	// YAML would take such indentation for part of the key, and put it a level up.
+	if n.Style == 0 && strings.HasPrefix(n.Value, noBreakSpace) {
+		return "", c.noBreakSpace(n.Line)
+	}
 	if n.Kind == yaml.ScalarNode && n.Style == 0 && !mayBeTyped(n.Value) {
 		weight := valueWeight + len(n.Value)
 		c.weight += weight

@@ -154,7 +154,7 @@ func stringText(s string) string {
 }
 
 func fitsPlain(s string) bool {
-	if _, isString := resolve(s).(string); !isString || s == "=" || s == "<<" {
+	if _, isString := resolve(s).(string); !isString || s == "=" || s == "<<" || strings.HasPrefix(s, noBreakSpace) {
 		return false
 	}
 	first, last := s[0], s[len(s)-1]
