@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
@@ -122,10 +123,12 @@ func (r *running) editAndAwaitRepair() time.Duration {
 	ctx, cancel := context.WithTimeout(r.t.Context(), kube.Patience)
 	defer cancel()
 	changes, err := r.Dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(namespace).
-		Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+		Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"})
 	r.t.Check(err)
 	defer changes.Stop()
-	<-changes.ResultChan() // The object as it is.
+	if first := <-changes.ResultChan(); first.Type != watch.Added {
+		r.t.Fatalf("watching ConfigMap %s/%s: %v", namespace, name, first.Object)
+	}
 
 	began := time.Now()
 	r.In(namespace).Patch("kubectl-edit", "ConfigMap/"+name, `{data: {level: drifted}}`)
