@@ -112,7 +112,7 @@ func TestOLMLeaving(t *testing.T) {
 	o := olmCommitBundle(e)
 	olmAddConversion(e, true)
 	ca := olmInstall(e)
-	o.serve()
+	e.CP.Serve(t, e.Namespace, "lighthouse-operator-service", e.CP.SecretCertificate(e.Namespace, "lighthouse-operator-service-cert"), o)
 	e.Apply("user", "---\n"+olmBeacon)
 	e.AwaitField(olmDeployment, ".status.readyReplicas", "1")
 
