@@ -184,14 +184,14 @@ func listed(m object.Map, field string, values ...string) bool {
 }
 
 // Operator returns what must stay as it is while a CRD is held at its old
-// version: the workloads that handle its objects, and their rights. Where the
+// version: the workloads that handle its objects or wait for it, and their rights. Where the
 // bundle does not show which workloads those are, it returns them all.
 func (g *Graph) Operator(crd int) []int {
 	var all []int
 	operators := g.ConversionBackend(crd)
 	for i := range g.IDs {
 		if g.podTemplate(i) != nil {
-			if all = append(all, i); g.operates(i, crd) {
+			if all = append(all, i); g.operates(i, crd) || slices.Contains(g.objects[i].Needs, task.Need{Object: g.IDs[crd]}) {
 				operators = append(operators, i)
 			}
 		}

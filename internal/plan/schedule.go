@@ -82,6 +82,9 @@ func (p *pass) schedule(ctx context.Context) {
 func (sc *scheduler) indexHolds() {
 	sc.holds, sc.spared = map[int][]*Step{}, map[int]map[int]bool{}
 	for _, t := range sc.plan.Tasks {
+		if t.Task.Kind == task.Migration && t.Err == nil {
+			t.Err = sc.behindRefusal(t) // Known now, so that what t holds does not wait in hope.
+		}
 		var needed map[int]bool
 		if crd, ok := sc.graph.Index(t.ID); ok && t.Task.Kind == task.Migration && t.Err == nil {
 			needed = sc.closure(t.Task.Needs)
@@ -273,6 +276,11 @@ func (sc *scheduler) migrationWait(t *Step) error {
 			return waitForTask(t, other)
 		}
 	}
+	return nil
+}
+
+// behindRefusal returns the wait of a migration that shares its operator with a refused one.
+func (sc *scheduler) behindRefusal(t *Step) error {
 	// An operator that one refusal holds at its old version needs its other CRDs as they are.
 	for _, other := range sc.plan.Tasks {
 		if other.Task.Kind == task.Migration && other.Task.Refusal != nil && slices.ContainsFunc(other.Task.Holds, func(id object.ID) bool {

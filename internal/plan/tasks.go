@@ -96,6 +96,12 @@ func (p *pass) planMigrations(ctx context.Context) {
 			if dependant := p.plan.Steps[j]; dependant.Live != nil || !dependant.ID.IsRBAC() {
 				t.Holds = append(t.Holds, dependant.ID)
 			}
+			// An OLM operator's CRDs are one release: while it stays old, so do they.
+			for _, n := range p.plan.Steps[j].Object.Needs {
+				if t.Refusal != nil && n.Object.Is(object.CRD) && !slices.Contains(t.Holds, n.Object) {
+					t.Holds = append(t.Holds, n.Object)
+				}
+			}
 		}
 		step := p.addTask(t)
 		step.Migration, step.wanted, step.Object.Origin = result, s.wanted, s.Object.Origin

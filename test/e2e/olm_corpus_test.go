@@ -149,10 +149,17 @@ func TestOLMIncidents(t *testing.T) {
 	h.wantMigrated()
 	h.applyObject("migrated", "{version: 1.1.0}")
 
-	generation := h.Field("Deployment/hco-operator", ".metadata.generation")
+	// The refusal leaves the old operators their pods, rights and CRDs.
+	old := map[string]string{}
+	for _, ref := range []string{hcoCRD, "CustomResourceDefinition/cdis.cdi.kubevirt.io", "Deployment/hco-operator", "Deployment/cdi-operator",
+		"ClusterRole/operator:" + hcoNamespace + ":cdi-operator"} {
+		old[ref] = h.Field(ref, ".metadata.resourceVersion")
+	}
 	h.sync("1.18.1").Exit(2).Says("spec.version", hcoNamespace+"/kubevirt-hyperconverged")
 	h.wantObjectIntact()
-	h.WantField("Deployment/hco-operator", ".metadata.generation", generation)
+	for ref, version := range old {
+		h.WantField(ref, ".metadata.resourceVersion", version)
+	}
 
 	h.Patch("owner", hcoObject, `{spec: {version: null}}`)
 	h.sync("1.18.1").Exit(0)
