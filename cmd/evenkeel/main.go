@@ -75,6 +75,7 @@ or unready; 2 an error or a refusal.`,
 		a.statusCommand(),
 		a.deleteCommand(),
 		a.certsCommand(),
+		a.migrateCommand(),
 		a.versionCommand(),
 	)
 	return root

@@ -69,7 +69,7 @@ type Saved struct {
 
 // Backups calls visit for every saved object of a CRD, oldest first. The CRD
 // need not exist. A damaged backup is an error only after the others are visited.
-func Backups(ctx context.Context, c *cluster.Cluster, crdName string, visit func(Saved) error) error {
+func Backups(ctx context.Context, c *cluster.Cluster, crdName string, visit func(Saved)) error {
 	s := backups(c, crdName)
 	heads, err := c.State.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(s.resource)).Namespace(c.StateNamespace).List(ctx,
 		metav1.ListOptions{LabelSelector: labels.Set{object.StateLabel: s.what, crdLabel: digest([]byte(crdName))}.String()})
@@ -94,8 +94,8 @@ func Backups(ctx context.Context, c *cluster.Cluster, crdName string, visit func
 			u := &unstructured.Unstructured{}
 			if u.UnmarshalJSON(line) != nil {
 				faults = append(faults, fmt.Errorf("%s %w: a line is not an object", id, errDamaged))
-			} else if err := visit(Saved{head.CreationTimestamp.Time, id, u}); err != nil {
-				return err
+			} else {
+				visit(Saved{head.CreationTimestamp.Time, id, u})
 			}
 		}
 	}

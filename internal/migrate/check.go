@@ -51,7 +51,7 @@ func (k check) run(ctx context.Context, c *cluster.Cluster) (*findings, error) {
 			}
 		}
 		if next != "" && k.progress != nil {
-			k.progress("checked " + count(found.objects))
+			k.progress("has checked " + count(found.objects))
 		}
 		return next, nil
 	})

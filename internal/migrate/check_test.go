@@ -131,9 +131,8 @@ subjects: [{kind: User, name: $NS-reader}]`)
 }
 
 func (w *world) saved() (colours []string, err error) {
-	err = Backups(context.Background(), w.Cluster, w.name(), func(s Saved) error {
+	err = Backups(context.Background(), w.Cluster, w.name(), func(s Saved) {
 		colours = append(colours, object.StringAt(s.Object.Object, "spec", "colour"))
-		return nil
 	})
 	return colours, err
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/validate"
 )
 
@@ -52,8 +51,6 @@ func define(u *unstructured.Unstructured) (*definition, error) {
 	d.mark, err = markOf(d.crd)
 	return d, err
 }
-
-func crdID(name string) object.ID { return object.NewID(object.CRD, "", name) }
 
 // versionOf returns c's own entry for a version, or nil.
 func versionOf(c *crd, name string) *crdVersion {

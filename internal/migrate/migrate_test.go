@@ -240,7 +240,7 @@ func TestNowServesAVersionOnlyWhileItWorks(t *testing.T) {
 	live := widgets.CRD("v1alpha1- size colour", "v1* size")
 	w.install(live)
 	_, err := Now(t.Context(), w.Cluster, Request{CRD: w.name()})
-	w.wantText(err, theCRD+": storing objects as v1 would lose spec.colour in 2 of 2 objects", "v1alpha1 is left served")
+	w.wantText(err, "storing objects as v1 would lose spec.colour in 2 of 2 objects", "v1alpha1 is left served")
 	w.wantStored("v1alpha1", 0, 2, british)
 
 	out, err := Now(t.Context(), w.Cluster, Request{CRD: w.name(), AllowDataLoss: true})
@@ -250,5 +250,5 @@ func TestNowServesAVersionOnlyWhileItWorks(t *testing.T) {
 	w.wantDone(live, "v1", 2, "size: s#")
 
 	_, err = Now(t.Context(), w.Cluster, Request{CRD: "absent.example.com"})
-	w.wantText(err, "CustomResourceDefinition/absent.example.com does not exist")
+	w.wantText(err, "does not exist")
 }

@@ -65,9 +65,9 @@ func (w *rewriter) untilQuiet(ctx context.Context) (int, error) {
 	w.current = map[string]struct{}{}
 	for pass := range maxPasses {
 		w.changed = tally{}
-		verb := "verified "
+		verb := "has verified "
 		if pass == 0 {
-			verb = "rewrote "
+			verb = "has rewritten "
 		}
 		objects, err := w.pass(ctx, verb, func(l *lane, o *metav1.PartialObjectMetadata) error {
 			return w.rewrite(ctx, l, o, pass == 0)
@@ -81,7 +81,7 @@ func (w *rewriter) untilQuiet(ctx context.Context) (int, error) {
 
 // mend lists every object, and writes only those with stale managedFields.
 func (w *rewriter) mend(ctx context.Context) error {
-	_, err := w.pass(ctx, "listed ", func(l *lane, o *metav1.PartialObjectMetadata) error {
+	_, err := w.pass(ctx, "has listed ", func(l *lane, o *metav1.PartialObjectMetadata) error {
 		if !namesOther(o.ManagedFields, w.keeps) {
 			return nil
 		}

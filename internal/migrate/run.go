@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -37,9 +38,19 @@ type migration struct {
 	live    *definition
 	found   *findings // of the last check
 	objects int       // in the last rewrite
+	ticked  time.Time
+}
+
+// tick reports a count, but only now and then, and not for work that is soon over.
+func (m *migration) tick(text string) {
+	if time.Since(m.ticked) >= 2*time.Second {
+		m.ticked = time.Now()
+		m.progress(text)
+	}
 }
 
 func (m *migration) run(ctx context.Context) error {
+	m.ticked = time.Now()
 	var err error
 	for range maxRounds {
 		if err = m.reload(ctx); err != nil {
@@ -110,7 +121,7 @@ func (m *migration) check(ctx context.Context, r *route) error {
 	if !r.lossy() && (!m.warns || !r.rewrite) {
 		return nil
 	}
-	k := check{route: r, versions: r.reads(), validates: m.warns, progress: m.progress}
+	k := check{route: r, versions: r.reads(), validates: m.warns, progress: m.tick}
 	saved := backup{shelf: backups(m.cluster, m.name)}
 	if m.allowLoss {
 		k.save = func(u *unstructured.Unstructured) error { return saved.add(ctx, u) }
@@ -156,7 +167,7 @@ func (m *migration) migrate(ctx context.Context, r *route) error {
 			return err
 		}
 	}
-	if m.objects, err = newRewriter(all, r.target, r.keeps, m.progress).untilQuiet(ctx); err != nil {
+	if m.objects, err = newRewriter(all, r.target, r.keeps, m.tick).untilQuiet(ctx); err != nil {
 		return err
 	}
 	if !m.manual {
@@ -236,11 +247,11 @@ func (m *migration) confirm(ctx context.Context) (*record, error) {
 		return nil, err
 	}
 	defer all.close()
-	w := newRewriter(all, m.live.readable(rec.Target), m.live.has, func(string) {})
+	w := newRewriter(all, m.live.readable(rec.Target), m.live.has, m.tick)
 	if err = w.mend(ctx); !errors.Is(err, errUnreadable) {
 		return rec, err
 	}
-	m.progress("an object is still stored at " + strings.Join(gone, " or ") + ", which is put back")
+	m.progress("still has an object stored at " + strings.Join(gone, " or ") + ", so that version is put back")
 	if err := m.write(ctx, rec.restored(m.live)); err != nil {
 		return nil, err
 	}
