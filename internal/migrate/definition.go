@@ -1,17 +1,21 @@
 package migrate
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/validate"
 )
 
@@ -100,6 +104,14 @@ func (d *definition) readable(preferred string) string {
 
 func (d *definition) hasWebhook() bool {
 	return d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
+}
+
+// hasOurCA reports whether evenkeel injected the conversion webhook's CA.
+func (d *definition) hasOurCA() bool {
+	return slices.ContainsFunc(d.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
+		ours := e.Manager == object.StateManager || strings.HasPrefix(e.Manager, object.ManagerPrefix)
+		return ours && e.FieldsV1 != nil && bytes.Contains(e.FieldsV1.GetRawBytes(), []byte(`"f:caBundle"`))
+	})
 }
 
 func (d *definition) resource(version string) schema.GroupVersionResource {

@@ -85,7 +85,7 @@ func (p *planner) look(ctx context.Context, live, next *definition) {
 
 func (p *planner) hasWork() bool {
 	r := p.route
-	if r.rewrite || (len(p.Losses) > 0 && !p.AllowDataLoss) {
+	if r.rewrite || (len(p.Losses) > 0 && !p.AllowDataLoss) || (p.Assist && r.dropsWebhook()) {
 		return true
 	}
 	if p.Assist && p.record != nil && p.record.For == r.next.fingerprint() && !r.arrived() && len(p.record.gone(r.live)) == 0 {
@@ -120,6 +120,8 @@ func (p *planner) describe() {
 		t.Summary, t.Done = "backs up "+count(p.found.losing.count), "backed up"
 	case p.Input.Unfinished || (r.live.mark != nil && !r.lossy()):
 		t.Summary, t.Done = "finishes its migration", "migration finished"
+	case r.dropsWebhook() && !r.lossy():
+		t.Summary, t.Done = "drops its conversion webhook, which the neighbour cannot", "conversion webhook dropped"
 	default:
 		t.Summary, t.Done = "checks "+objects+" for loss", "checked for loss"
 	}

@@ -152,7 +152,13 @@ func (r *route) judge(version string) *definition {
 	return r.live
 }
 
-func (r *route) dropsWebhook() bool { return r.live.hasWebhook() && !r.next.hasWebhook() }
+// dropsWebhook reports whether the route removes the conversion webhook. A
+// neighbour that nothing blocks is left to do that, and may well be adding the
+// webhook by a patch that is not in the source.
+func (r *route) dropsWebhook() bool {
+	return r.live.hasWebhook() && !r.next.hasWebhook() &&
+		(!r.assist || len(r.dropped) > 0 || r.live.mark != nil || r.live.hasOurCA())
+}
 
 // needsOperator reports whether the incoming operator must answer now.
 func (r *route) needsOperator() bool { return r.switches && r.next.hasWebhook() }

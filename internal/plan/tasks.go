@@ -66,6 +66,7 @@ func (p *pass) watchCRDs(ctx context.Context) {
 type migration struct {
 	basis  string
 	until  time.Time
+	pause  time.Duration
 	result migrate.Result
 }
 
@@ -120,12 +121,13 @@ func (p *pass) migration(ctx context.Context, i int) (*migrate.Result, error) {
 		if err := p.setbackOf(s); err != nil {
 			return nil, err
 		}
-		m = migration{basis: basis}
+		m = migration{basis: basis, pause: m.pause}
 		if m.result, err = p.checkMigration(ctx, i, unfinished); err != nil {
 			return nil, err
 		}
 		if m.result.Task != nil && m.result.Task.Refusal != nil {
-			m.until = p.now.Add(time.Minute)
+			m.pause = min(max(2*m.pause, 2*time.Second), time.Minute)
+			m.until = p.now.Add(m.pause)
 		}
 		if p.migrations == nil {
 			p.migrations = map[object.ID]migration{}
