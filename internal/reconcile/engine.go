@@ -34,8 +34,8 @@ type Options struct {
 	Timeout       time.Duration
 	LeaseDuration time.Duration
 	Access        Access
-	// Vet, if set, may refuse a plan before any of it is carried out.
-	Vet func(p *plan.Plan, first bool) error
+	// Vet, if set, may refuse a bundle's first plan before any of it is carried out.
+	Vet func(*plan.Plan) error
 
 	// OnEvent and OnReport, if set, are called from several goroutines.
 	OnEvent  func(Event)

@@ -91,8 +91,8 @@ func (w *worker) makePlan(ctx context.Context, b *bundle.Bundle, gate func() err
 	if err != nil {
 		return nil, err
 	}
-	if w.opts.Vet != nil && p.Refusal == nil {
-		p.Refusal = w.opts.Vet(p, w.plan == nil)
+	if w.opts.Vet != nil && p.Refusal == nil && w.plan == nil {
+		p.Refusal = w.opts.Vet(p)
 	}
 	w.plan = p
 	return p, nil
