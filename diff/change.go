@@ -120,8 +120,8 @@ func (pub publisher) change(s *plan.Step) Change {
 		return c
 	}
 	c.Drift = s.Cause == plan.Repair
-	// In read-only mode the heading says as much for every object.
-	if pub.mode == ModeDryRun {
+	// The mode already says that of every object.
+	if s.Unchecked != plan.NoDryRun {
 		c.Unchecked = s.Unchecked
 	}
 	for _, d := range s.Drift {

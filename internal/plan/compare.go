@@ -122,7 +122,7 @@ func (p *pass) previewCreate(ctx context.Context, s *Step) {
 	}
 	switch _, tried, err := p.dryRun(ctx, s, s.Write); {
 	case !tried:
-		s.Unchecked = "there was no dry run"
+		s.Unchecked = NoDryRun
 	case apierrors.IsNotFound(err):
 		s.Unchecked = "its namespace does not exist yet"
 	default:

@@ -166,6 +166,9 @@ type Step struct {
 	behind *Step
 }
 
+// NoDryRun is the Unchecked of a step that lacks nothing but the right to ask.
+const NoDryRun = "there was no dry run"
+
 // Ref returns how to reach the step's object.
 func (s *Step) Ref() live.Ref { return live.Ref{ID: s.ID, Resource: s.Resource} }
 

@@ -82,7 +82,7 @@ func (s *Step) irreplaceable(invalid error) error {
 // replaceable returns why the new object could not be created once the old is gone.
 func (p *pass) replaceable(ctx context.Context, s *Step, before *unstructured.Unstructured) error {
 	if p.Options.ReadOnly || p.readOnly.Load() {
-		s.Unchecked = "there was no dry run"
+		s.Unchecked = NoDryRun
 		return nil
 	}
 	err := s.Write.DryCreate(ctx, p.Cluster)

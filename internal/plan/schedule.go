@@ -9,8 +9,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/evenkeel-dev/evenkeel/internal/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/order"
+	"github.com/evenkeel-dev/evenkeel/internal/predict"
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/task"
 	"github.com/evenkeel-dev/evenkeel/internal/validate"
@@ -163,7 +165,7 @@ func (sc *scheduler) place(ctx context.Context, i int) {
 	if sc.Options.Preview {
 		sc.checkLocally(i)
 	}
-	switch early := sc.askedTooEarly(i); {
+	switch early := sc.askedTooEarly(ctx, i); {
 	case early != nil && sc.Options.Preview:
 		s.Unchecked, s.Err = "it depends on "+early.String()+", which changes too", wait
 	case early != nil:
@@ -177,7 +179,7 @@ func (sc *scheduler) place(ctx context.Context, i int) {
 }
 
 // askedTooEarly returns the object whose pending change may be why the server refused this one.
-func (sc *scheduler) askedTooEarly(i int) *object.ID {
+func (sc *scheduler) askedTooEarly(ctx context.Context, i int) *object.ID {
 	s := sc.nodes[i]
 	if statusOf(s.Err).Code == 0 || errors.As(s.Err, new(standing)) || !s.Action.Writes() {
 		return nil
@@ -190,11 +192,18 @@ func (sc *scheduler) askedTooEarly(i int) *object.ID {
 	}
 	if crd := sc.Siblings.crds[s.ID.GroupKind()]; crd != nil && (sc.Options.Preview || sc.gate() != nil) {
 		id := object.IDOf(crd)
-		if _, ours := sc.graph.Index(id); !ours {
+		if _, ours := sc.graph.Index(id); !ours && (!sc.Options.Preview || sc.schemasChange(ctx, crd)) {
 			return &id
 		}
 	}
 	return nil
+}
+
+// schemasChange reports whether another bundle's CRD may differ from the live one in what it accepts.
+func (sc *scheduler) schemasChange(ctx context.Context, crd *unstructured.Unstructured) bool {
+	current, _ := sc.View.Get(ctx, object.IDOf(crd)) // One that cannot be read may differ.
+	return current == nil || !fields.Equal(
+		object.At(predict.Normalize(current).Object, "spec", "versions"), object.At(predict.Normalize(crd).Object, "spec", "versions"))
 }
 
 // checkLocally validates a custom resource against a CRD that the server does not have yet.

@@ -5,6 +5,7 @@ package predict
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"reflect"
 	"slices"
 
@@ -95,7 +96,10 @@ func manage(types managedfields.TypeConverter, live, desired *unstructured.Unstr
 	}
 	result, err := fields.Apply(live.DeepCopy(), desired.DeepCopy(), manager, true)
 	if err != nil {
-		return nil, err
+		// This is how the server answers an apply that does not fit the schema.
+		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: err.Error(),
+		}}
 	}
 	merged, ok := result.(*unstructured.Unstructured)
 	if !ok {

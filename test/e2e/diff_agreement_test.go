@@ -120,6 +120,7 @@ func TestDiffAgreesWithSyncOnRealUpgrades(t *testing.T) {
 		"hco":         {"1.1.0", "1.2.0", "1.3.0", "1.4.0", "1.18.1"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			d := diffEnvOn(e.Another(t))
 			d.Bundle = name
 			for _, version := range versions {

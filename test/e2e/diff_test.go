@@ -208,3 +208,70 @@ data:
 	e.Repo.Commit(files{"templates/copy.yaml": configMapYAML("other", "1")})
 	check(`"prune"`)
 }
+
+func TestDiffOfAChartWithGeneratedValues(t *testing.T) {
+	e := diffEnvOn(newEnv(t))
+	first := e.Repo.Commit(files{
+		"Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}",
+		"templates/all.yaml": `
+{{- $password := randAlphaNum 20 }}
+apiVersion: v1
+kind: Secret
+metadata: {name: db}
+stringData: {password: {{ $password | quote }}}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: client}
+data: {sum: {{ $password | sha256sum | quote }}, note: one}
+`,
+	})
+	e.agrees()
+	leaks := []string{e.Field("ConfigMap/client", ".data.sum"), e.Field("Secret/db", ".data.password")}
+	reader := e.shippedReader()
+	e.as(reader).Exit(0).Says("not compared").Omits(leaks...)
+
+	e.Repo.Edit("templates/all.yaml", "note: one", "note: two")
+	e.inBothModes(func(c *command) { c.Exit(1).Says("1 to update", "fields: data.note\n").Omits(leaks...) })
+	e.as(reader).Says("$NS/ConfigMap/client").Omits(leaks...)
+	e.Diff("--base", first).Exit(1).Says("1 to update", "note: two").Omits(leaks...)
+}
+
+func TestDiffCountsWhatAMigrationMoves(t *testing.T) {
+	e := diffEnvOn(newEnv(t))
+	e.Repo.Commit(files{"crd.yaml": diffCRD("size: {type: integer}, colour: {type: string}")})
+	e.agrees()
+	for i, spec := range []string{"size: 1", "size: 2", "colour: red"} {
+		e.Apply("user", fmt.Sprintf("{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: w%d}, spec: {%s}}", i, spec))
+	}
+	e.Repo.Commit(files{"crd.yaml": strings.Replace(diffCRD("size: {type: integer}"), "name: v1", "name: v2", 1)})
+	e.inBothModes(func(c *command) { c.Exit(2).Says("version v1 goes away", "spec.colour", "--allow-data-loss") })
+	const allow = "--allow-data-loss=widgets.$GROUP"
+	e.inBothModes(func(c *command) { c.Exit(1).Says("migrates 3 objects from v1 to v2", "spec.colour") }, allow)
+	e.agrees(allow)
+}
+
+func TestDiffAcrossBundles(t *testing.T) {
+	e := diffEnvOn(newEnv(t))
+	e.Bundle = ""
+	const rule = `, x-kubernetes-validations: [{rule: self >= oldSelf, message: it may only grow}]`
+	widget := func(spec string) string { return strings.Replace(diffWidget(spec), "$NS-new", "$NS", 1) }
+	e.Repo.Commit(files{
+		"evenkeel.yaml": `{apiVersion: evenkeel.dev/v1, kind: Config, bundles: [
+{name: crds, path: crds, namespace: $NS}, {name: app, path: app, namespace: $NS, dependsOn: [crds]}]}`,
+		"crds/crd.yaml": diffCRD("size: {type: integer" + rule + "}"), "crds/moves.yaml": configMapYAML("moves", "1"),
+		"app/widget.yaml": widget("size: 2"),
+	})
+	e.agrees()
+
+	e.Repo.Commit(files{"app/widget.yaml": widget("size: 1")})
+	e.inBothModes(func(c *command) { c.Exit(2).Says("$NS/Widget/w [app]", "it may only grow") })
+
+	e.Repo.Remove("crds/moves.yaml")
+	e.Repo.Commit(files{
+		"crds/crd.yaml":   diffCRD("size: {type: integer" + rule + "}, colour: {type: string}"),
+		"app/widget.yaml": widget("size: 2, colour: red"), "app/moves.yaml": configMapYAML("moves", "1"),
+	})
+	e.inBothModes(func(c *command) { c.Exit(1).Says("3 to update", "taken over from").Omits("prune") })
+	e.agrees()
+}
