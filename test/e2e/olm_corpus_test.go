@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"reflect"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -210,9 +209,10 @@ func TestOLMOnAnEmptyCluster(t *testing.T) {
 				o.Apply("user", string(manifest.Marshal(example.Object)))
 				gvk := example.GroupVersionKind()
 				live := o.Get(gvk.Kind + "." + gvk.Version + "." + gvk.Group + "/" + example.GetName())
-				for key, want := range example.Object {
-					if key != "metadata" && key != "status" && !reflect.DeepEqual(live.Object[key], want) {
-						t.Errorf("%s: %s reads back as %v, want %v", gvk.Kind, key, live.Object[key], want)
+				for key, value := range example.Object {
+					want, _ := json.Marshal(value)
+					if got, _ := json.Marshal(live.Object[key]); key != "metadata" && key != "status" && string(got) != string(want) {
+						t.Errorf("%s: %s reads back as %s, want %s", gvk.Kind, key, got, want)
 					}
 				}
 			}
