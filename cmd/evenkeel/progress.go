@@ -51,10 +51,23 @@ func (a *app) follow(opts *reconcile.Options) (stop func()) {
 	return func() { close(done); ticking.Wait() }
 }
 
-func (p *progress) event(e reconcile.Event) { p.say(e.String()) }
+func (p *progress) event(e reconcile.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// What the last pass waited for may be just what has now happened.
+	if b := p.bundles[e.Bundle]; b != nil {
+		b.awaited = nil
+	}
+	p.say(e.String())
+}
 
 func (p *progress) report(r *reconcile.Report) {
 	b := &bundleProgress{done: r.Done, total: r.Total}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bundles[r.Bundle] = b; r.Wrote {
+		return // The pass that follows at once knows better.
+	}
 	for _, err := range r.Waiting {
 		b.awaited = append(b.awaited, err.Error())
 	}
@@ -67,9 +80,6 @@ func (p *progress) report(r *reconcile.Report) {
 	if r.Retrying {
 		b.awaited = append(b.awaited, fmt.Sprintf("trying again: %v", r.Errors[len(r.Errors)-1]))
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.bundles[r.Bundle] = b
 }
 
 func (p *progress) tick() {

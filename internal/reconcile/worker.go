@@ -102,7 +102,9 @@ func (w *worker) step(ctx context.Context) *Report {
 	r.State, r.Took, s.elsewhere = r.state(), time.Since(start), r.Elsewhere
 	s.stuck = !r.Wrote && !r.hopeful && !r.Converged()
 	w.board.post(w.name, s)
-	w.opts.OnReport(r)
+	if ctx.Err() == nil {
+		w.opts.OnReport(r)
+	}
 	return r
 }
 
