@@ -31,10 +31,7 @@ const (
 func (p *Plan) WriteMarkdown(w io.Writer) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "### evenkeel: %s\n\n", p.totals())
-	if scope := p.scope(); scope != "" {
-		b.WriteString(span(scope) + " · ")
-	}
-	b.WriteString(modeNames[p.Mode] + "\n")
+	fmt.Fprintf(&b, "%s (%s)\n", p.title(span), modeNames[p.Mode])
 
 	var warnings, items []string
 	for _, warning := range p.warnings() {

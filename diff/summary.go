@@ -65,7 +65,7 @@ func (p *Plan) entries() []entry {
 	var all []entry
 	for _, b := range p.Bundles {
 		for _, r := range b.Refusals {
-			all = append(all, entry{verb: "bundle", subject: b.Name}.refused(&r))
+			all = append(all, entry{verb: "bundle", subject: cmp.Or(b.Name, "(unnamed)")}.refused(&r))
 		}
 		own := len(all)
 		for _, c := range b.Changes {
@@ -182,22 +182,25 @@ func (p *Plan) totals() string {
 	return strings.Join(parts, ", ")
 }
 
-// scope names the bundles and their revisions.
-func (p *Plan) scope() string {
-	var names, revisions []string
+// title names the bundles and their revisions, each set by quote.
+func (p *Plan) title(quote func(string) string) string {
+	var names, revisions, bases []string
 	for _, b := range p.Bundles {
-		if b.Name != "" {
-			names = append(names, b.Name)
-		}
-		if b.Revision != "" {
-			revisions = append(revisions, "at "+short(b.Revision))
-		}
-		if b.Base != "" {
-			revisions = append(revisions, "since "+short(b.Base))
+		names, bases = append(names, b.Name), append(bases, short(b.Base))
+		if b.Revision != b.Base { // Otherwise the changes are not committed yet.
+			revisions = append(revisions, short(b.Revision))
 		}
 	}
-	slices.Sort(revisions)
-	return strings.TrimSpace(abridge(names, 5) + " " + strings.Join(slices.Compact(revisions), " "))
+	title := "Plan"
+	add := func(word string, items []string) {
+		if items = slices.Compact(slices.DeleteFunc(items, func(s string) bool { return s == "" })); len(items) > 0 {
+			title += " " + word + " " + quote(abridge(items, 5))
+		}
+	}
+	add("for", names)
+	add("at", revisions)
+	add("since", bases)
+	return title
 }
 
 func (p *Plan) warnings() []string {

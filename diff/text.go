@@ -34,11 +34,7 @@ var (
 // Control characters from manifests and from the cluster are escaped.
 func (p *Plan) WriteText(w io.Writer, opts TextOptions) error {
 	t := &textWriter{bufio.NewWriter(w), opts.Color}
-	title := "Plan"
-	if scope := p.scope(); scope != "" {
-		title += " for " + oneLine(scope)
-	}
-	t.line(title, " (", modeNames[p.Mode], ")")
+	t.line(p.title(oneLine), " (", modeNames[p.Mode], ")")
 	t.line(t.paint(bold, p.totals()))
 
 	entries, width := p.entries(), 0

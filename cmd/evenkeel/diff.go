@@ -42,7 +42,7 @@ would refuse, which is still printed.
   evenkeel diff https://git.example.com/shop.git --base v1.3.0 --ref v1.4.0`,
 		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			from.load.KeepEncrypted = true
+			from.load.KeepEncrypted, from.load.Chart.Preview = true, true
 			var p *diff.Plan
 			if base != "" {
 				p, err = a.diffRevisions(cmd, args, &from, base)

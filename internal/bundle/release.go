@@ -18,6 +18,10 @@ type Release struct {
 	// Key keys digests of content that may hold a looked-up or generated value.
 	Key []byte
 
+	// Blind is set in a preview that may not read the values that the chart
+	// generates or looks up. The objects then hold placeholders.
+	Blind bool
+
 	// Generated lists, for each object, the fields that hold a generated value.
 	// Its keys, and Keep, have the release's namespace where a template gave none.
 	// Untraced is set if the fields could not be found.

@@ -29,6 +29,9 @@ type Options struct {
 	// Placeholders renders with lookup empty and a fixed stand-in for each
 	// generated value. The objects can be printed and compared, but not applied.
 	Placeholders bool
+	// Preview falls back on placeholders where a Secret may not be read, and marks
+	// the Release as Blind.
+	Preview bool
 	// Now is the clock; the default is time.Now.
 	Now func() time.Time
 }

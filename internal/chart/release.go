@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
@@ -87,7 +88,17 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 		return public.err
 	}
 
+	blind := func() error {
+		if public.err != nil {
+			public = install
+		}
+		b.Objects, release.Blind = public.objects(), true
+		return public.err
+	}
 	secret, err := generated.Load(ctx, r.Cluster, r.Spec.Name, r.Options.Now())
+	if r.Options.Preview && apierrors.IsForbidden(err) {
+		return blind()
+	}
 	if err != nil {
 		return err
 	}
@@ -98,6 +109,9 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 	}
 	secret.Match(probe)
 	actual := r.execute(ctx, release.Revision, secret.Session(), look)
+	if denied := new(lookupError); r.Options.Preview && errors.As(actual.err, &denied) && denied.query.kind == "Secret" && apierrors.IsForbidden(denied.cause) {
+		return blind()
+	}
 	if actual.err != nil {
 		return printable(actual, public)
 	}

@@ -38,6 +38,9 @@ func (p *pass) splitHooks() {
 	d.release = &release
 }
 
+// blind reports whether the objects hold placeholders for a chart's secret values.
+func (p *pass) blind() bool { return p.Bundle.Release != nil && p.Bundle.Release.Blind }
+
 // leftByInstall reports whether an object is a hook that only an install renders.
 func (p *pass) leftByInstall(id object.ID) bool {
 	id.Namespace = cmp.Or(id.Namespace, defaultNamespace(p.Bundle))
@@ -58,6 +61,9 @@ func (p *pass) planChart(ctx context.Context) error {
 		return nil
 	}
 	p.plan.Warnings = append(p.plan.Warnings, p.desired.hookWarnings...)
+	if release.Blind && state.Revision == release.Revision {
+		return nil // The chart is as it was; only the digest of its real values is unknown.
+	}
 	if state.Revision != release.Basis && state.Revision != release.Revision && !p.Options.Preview && !p.desired.rerendered {
 		p.addChartTasks(nil, []task.Task{{
 			Kind: task.Generated, Object: inventory.ID(p.Cluster, p.name), Holds: p.graph.IDs,

@@ -127,6 +127,8 @@ func (p *pass) triage(ctx context.Context, s *Step, found live.Found) (unsure bo
 		s.Action, s.Note = Unknown, "is encrypted, and not compared"
 	case found.Err != nil:
 		p.unreadable(s, found.Err)
+	case p.blind() && s.Live != nil && (recorded.Masked || recorded.UID == ""):
+		s.Action, s.Note = Unknown, "may hold a value from a Secret that may not be read, and is not compared"
 	case s.Live != nil && s.Live.Annotations[object.PausedAnnotation] == "true":
 		s.Action, s.Note = Skip, "is paused by "+object.PausedAnnotation+", and left alone"
 	case kindErr != nil:

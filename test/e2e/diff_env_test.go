@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/evenkeel-dev/evenkeel/diff"
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
@@ -93,6 +94,9 @@ func (d diffEnv) agrees(flags ...string) {
 				}
 			}
 			for _, task := range b.Tasks {
+				if _, group, _ := strings.Cut(task.Object.Name, "."); task.Kind == "migration" {
+					allowed[diff.Object{Group: group}] = true // It counts the objects that it rewrites.
+				}
 				for _, o := range task.Writes {
 					allowed[o] = true
 				}
@@ -104,7 +108,7 @@ func (d diffEnv) agrees(flags ...string) {
 			}
 		}
 		for o := range written {
-			if !named[o] && !allowed[o] {
+			if !named[o] && !allowed[o] && !allowed[diff.Object{Group: o.Group}] {
 				d.T.Errorf("sync wrote %s, which the %s diff does not name", o, p.Mode)
 			}
 		}

@@ -224,17 +224,19 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: client}
 data: {sum: {{ $password | sha256sum | quote }}, note: one}
-`,
+` + configMapYAML("plain", "1"),
 	})
 	e.agrees()
 	leaks := []string{e.Field("ConfigMap/client", ".data.sum"), e.Field("Secret/db", ".data.password")}
 	reader := e.shippedReader()
-	e.as(reader).Exit(0).Says("not compared").Omits(leaks...)
+	e.as(reader).Exit(0).Says("no changes, 2 not compared, 1 unchanged").Omits(leaks...)
 
 	e.Repo.Edit("templates/all.yaml", "note: one", "note: two")
 	e.inBothModes(func(c *command) { c.Exit(1).Says("1 to update", "fields: data.note\n").Omits(leaks...) })
-	e.as(reader).Says("$NS/ConfigMap/client").Omits(leaks...)
 	e.Diff("--base", first).Exit(1).Says("1 to update", "note: two").Omits(leaks...)
+
+	e.Repo.Edit("templates/all.yaml", `value: "1"`, `value: "2"`)
+	e.as(reader).Exit(1).Says("1 to update, 2 not compared", `+  value: "2"`).Omits(leaks...)
 }
 
 func TestDiffCountsWhatAMigrationMoves(t *testing.T) {
