@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+)
+
+func TestCertsAssistAndFluxLeaveEachOtherAlone(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(certsOperator())
+	e.Sync("--assist").Exit(0).Says("once it exists").Wrote(0)
+	e.Flux().Exit(0)
+	e.Diff("--assist").Exit(1).Says("gets a certificate", "gets the CA")
+	e.Sync("--assist", "--cert-validity=1h").Exit(0).Says("CA injected").Wrote(3)
+	e.Await("Secret/hook-tls")
+	flow := certsTraffic(e)
+	e.Sync("--assist").Exit(0).Says("certificate renewed", "restarted").Wrote(2)
+	for range 5 {
+		e.Flux().Exit(0).Omits("configured")
+		e.Sync("--assist").Exit(0).Wrote(0)
+	}
+	e.Diff("--assist").Exit(0)
+	flow()
+	certsWant(e, 1, 2)
+
+	// A real change has Flux apply both objects for real.
+	e.Repo.Edit("webhook.yaml", "timeoutSeconds: 30", "timeoutSeconds: 29")
+	e.Repo.Edit("deployment.yaml", "replicas: 1", "replicas: 2")
+	e.Flux().Exit(0).Says("configured")
+	e.Sync("--assist").Exit(0).Wrote(0)
+	flow()
+	certsWant(e, 1, 2)
+}
+
+func TestCertsRunAssistInjectsAsSoonAsAWebhookAppears(t *testing.T) {
+	e := newEnv(t)
+	operator := certsOperator()
+	e.Repo.Commit(operator)
+	run := e.Run("--assist", "--interval=1h", "--ca-overlap=1s").AwaitOutput("once it exists")
+	e.Apply("kustomize-controller", certsService+operator["deployment.yaml"])
+	e.Await("Secret/hook-tls")
+	for range 2 {
+		e.Apply("kustomize-controller", certsWebhook)
+		appeared := time.Now()
+		e.Eventually("the CA is injected", func() bool { return certsTrusted(e) == 1 })
+		t.Logf("injected after %s", time.Since(appeared))
+		e.Delete(certsWebhookRef)
+	}
+	e.Apply("kustomize-controller", certsWebhook)
+	flow := certsTraffic(e)
+	first := certsCABundle(e)
+	e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)
+	certsShortenWait(e, time.Second)
+	run.AwaitOutput("old CA dropped")
+	e.Eventually("only the new CA is trusted", func() bool { return certsTrusted(e) == 1 && certsCABundle(e) != first })
+	flow()
+	certsWant(e, 1, 2)
+}
+
+func TestCertsAssistRefusesWhatTheNeighbourWouldUndo(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(certsOperator())
+	e.Repo.Edit("webhook.yaml", "clientConfig:\n", "clientConfig:\n    caBundle: Cg==\n")
+	e.Flux().Exit(0)
+	e.Sync("--assist").Exit(2).Says("git sets its caBundle", "webhook.yaml", "remove the caBundle line")
+	e.Repo.Edit("webhook.yaml", "    caBundle: Cg==\n", "")
+	e.Flux().Exit(0)
+	e.Sync("--assist").Exit(0).Says("CA injected")
+}
