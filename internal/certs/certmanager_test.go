@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
@@ -162,9 +163,18 @@ func TestMalformedInjectionLeavesGitsCABundle(t *testing.T) {
 	ca, leaf := w.foreignPair(aYear)
 	w.commit(trusting(with(injected, "$NS/serving", "none"), ca.Cert()))
 	w.in.CertManagerComing = true
-	if out := w.does(); len(out.Foreign) != 0 {
-		t.Errorf("foreign: %v", out.Foreign)
-	}
+	w.does()
+	w.accepts(webhookRef, 1, leaf)
+}
+
+func TestInjectionFromASecretNeedsItsConsent(t *testing.T) {
+	w := newWorld(t, with(injected, "inject-ca-from: $NS/serving", "inject-ca-from-secret: $NS/tls"))
+	ca, leaf := w.foreignPair(aYear)
+	w.createSecret(metav1.ObjectMeta{Name: "tls"}, map[string][]byte{"tls.crt": nil, "tls.key": nil, "ca.crt": ca.Chain.PEM()})
+	w.noted(w.does().Result, "none to inject")
+	w.accepts(webhookRef, 0)
+	w.Patch("kubectl", "Secret/tls", `{metadata: {annotations: {cert-manager.io/allow-direct-injection: "true"}}}`)
+	w.does()
 	w.accepts(webhookRef, 1, leaf)
 }
 
@@ -205,16 +215,19 @@ schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: t
 	install(certManagerGroup, "Certificate", "certificates")
 	install(certManagerGroup, "Issuer", "issuers")
 	w.noted(w.does().Result, "until cert-manager takes it over")
-	w.accepts(webhookRef, 1, w.leaf())
+	ourLeaf := w.leaf()
+	w.accepts(webhookRef, 1, ourLeaf)
 	w.Get("Certificate/serving")
 
 	ca, leaf := w.foreignPair(aYear)
 	w.Patch("cert-manager", "Secret/tls", fmt.Sprintf(`{metadata: {annotations: {%s: serving}}, data: {tls.crt: %s, tls.key: %s, ca.crt: %s}}`,
 		certManagerMark, encode(leaf.Chain.PEM()), encode(leaf.KeyPEM), encode(ca.Chain.PEM())))
+	w.does()
+	w.accepts(webhookRef, 1, ourLeaf)
 	w.Apply("cainjector", trusting(webhook, ca.Cert()))
 	w.commit(with(kubebuilder, "clientConfig: {", "clientConfig: {caBundle: Cg==, ") + selfSigned)
-	if out := w.does(); len(out.Foreign) != 1 {
-		t.Errorf("foreign: %v", out.Foreign)
+	if out := w.does(); endpoints(out.Objects[2].Unstructured)[0].config["caBundle"] != nil {
+		t.Error("the injector's caBundle is applied")
 	}
 	w.accepts(webhookRef, 1, leaf)
 	w.rolled(1)
@@ -224,14 +237,13 @@ schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: t
 
 	// A Service annotation beats the name of a Certificate that is nowhere.
 	w.commit(with(service, "cert: tls", "cert: own") + with(injected, "$NS/serving", "gone/gone"))
-	if out := w.does("certificate issued"); len(out.Foreign) != 0 {
-		t.Errorf("foreign: %v", out.Foreign)
-	}
+	w.does("certificate issued")
+	w.WantField(webhookRef, ".webhooks[0].clientConfig.caBundle", encode(w.secret("own").Data["ca.crt"]))
 
 	w.commit(with(service, "cert: tls", "cert: openshift, service.beta.openshift.io/serving-cert-secret-name: openshift") +
 		trusting(with(webhook, "{name: $NS}", `{name: $NS, annotations: {service.beta.openshift.io/inject-cabundle: "true"}}`), ca.Cert()))
 	install(serviceCAKind.Group, serviceCAKind.Kind, "servicecas")
-	if out := w.plan(); len(out.Tasks) != 0 || len(out.Foreign) != 1 || len(endpoints(out.Objects[1].Unstructured)[0].caBundle()) != 0 {
+	if out := w.plan(); len(out.Tasks) != 0 || len(endpoints(out.Objects[1].Unstructured)[0].caBundle()) != 0 {
 		t.Errorf("should stay out of service-ca's way: %+v", out)
 	}
 }

@@ -76,10 +76,8 @@ type Input struct {
 // Result is what certificates add to a plan.
 type Result struct {
 	// Objects are to be applied in place of Input.Objects.
-	Objects []bundle.Object
-	Tasks   []task.Task
-	// Foreign are the objects whose caBundle something else injects.
-	Foreign      []object.ID
+	Objects      []bundle.Object
+	Tasks        []task.Task
 	Certificates []Status
 	Notes        []string
 	// Wake is when the next step falls due; zero means never.

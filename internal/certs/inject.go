@@ -60,36 +60,56 @@ func (p *planner) callsOurs(caller bundle.Object) bool {
 	return slices.ContainsFunc(endpoints(caller.Unstructured), func(e endpoint) bool { return len(p.suppliers(caller, e)) > 0 })
 }
 
-// cede leaves caller's caBundle to its injector. While a cert-manager that came
-// later has yet to take over our Secret, pods serve our leaf, and the CA stays.
+// cede leaves caller's caBundle to its injector.
 func (p *planner) cede(ctx context.Context, caller bundle.Object, injector string) error {
 	if p.callsOurs(caller) {
 		p.notef("%s calls a Service whose certificate evenkeel issues, but asks %s for its caBundle: remove one of the two annotations",
 			caller.ID(), injector)
 	}
-	from, _ := injection(caller)
-	var kept []byte
-	if id, ok := p.ceded[from]; ok {
-		secret, err := readSecret(ctx, p.Reader, id)
-		if err != nil && !apierrors.IsForbidden(err) {
-			return err
-		}
-		if secret != nil && ours(secret) {
-			kept = secret.Data[caCertKey]
-			p.notef("%s is no longer renewed by evenkeel, and stays trusted until cert-manager takes it over", id)
-		}
-	}
-	if kept == nil {
-		p.result.Foreign = append(p.result.Foreign, caller.ID())
-	}
 	bundles := map[string][]byte{}
 	for _, e := range endpoints(caller.Unstructured) {
+		kept, err := p.untilInjected(ctx, caller, e)
+		if err != nil {
+			return err
+		}
 		if _, set := e.config["caBundle"]; set || kept != nil {
 			bundles[e.host()] = kept
 		}
 	}
 	p.setBundles(caller, bundles)
 	return nil
+}
+
+// untilInjected returns the caBundle to keep while a cert-manager that came
+// later takes over from us. Its CRDs arrive well before its controllers act, and
+// all that time pods serve our leaf.
+func (p *planner) untilInjected(ctx context.Context, caller bundle.Object, e endpoint) ([]byte, error) {
+	from, _ := injection(caller)
+	id, ok := p.ceded[from]
+	if !ok {
+		return nil, nil
+	}
+	secret, err := readSecret(ctx, p.Reader, id)
+	switch {
+	case apierrors.IsForbidden(err):
+		return nil, nil
+	case secret == nil || secret.Labels[object.StateLabel] == "":
+		return nil, err
+	case ours(secret):
+		p.notef("%s is no longer renewed by evenkeel, and stays trusted until cert-manager takes it over", id)
+		return secret.Data[caCertKey], nil
+	}
+	// What we injected is in the record. Any other value is the injector's.
+	stored, err := readSecret(ctx, p.Reader, recordID(id))
+	if stored == nil {
+		return nil, err
+	}
+	injected := storedTrust(stored)
+	live, err := p.liveBundle(ctx, caller.ID(), e)
+	if !bytes.Equal(live, injected) || slices.ContainsFunc(pki.ParsePool(secret.Data[caCertKey]), pki.ParsePool(injected).Has) {
+		return nil, err
+	}
+	return injected, nil
 }
 
 func (p *planner) inject(ctx context.Context, caller bundle.Object) error {

@@ -105,6 +105,18 @@ func TestRenewalRollsOnceAndLeavesTheCABundle(t *testing.T) {
 	w.WantField("Deployment/hook", `.spec.template.metadata.annotations.certs\.evenkeel\.dev/tls`, second)
 }
 
+func TestLeavesThatAreDueTogetherRollOnce(t *testing.T) {
+	w := newWorld(t, with(operator, "volumes: [", "volumes: [{name: metrics, projected: {sources: [{secret: {name: metrics}}]}}, ")+
+		with(with(service, "name: hook", "name: metrics"), "cert: tls", "cert: metrics"))
+	w.does("certificate issued", "certificate issued")
+	w.wait(aYear - aDay)
+	w.does("certificate renewed", "certificate renewed")
+	w.rolled(1)
+	if stamps := object.MapAt(podOf(w.Get("Deployment/hook")), "metadata", "annotations"); len(stamps) != 2 {
+		t.Errorf("the pod annotations are %v", stamps)
+	}
+}
+
 func TestDamagedLeafIsReissuedUnderTheSameCA(t *testing.T) {
 	foreign := func(w *world) *pki.Pair { _, leaf := w.foreignPair(aYear); return leaf }
 	for name, damage := range map[string]func(*world){

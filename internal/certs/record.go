@@ -129,6 +129,11 @@ func formatTime(t time.Time) string {
 // trust is what callers are to trust.
 func (r *record) trust() pki.Pool { return r.previous.With(r.anchor) }
 
+// storedTrust is trust, as the caBundle that a stored record gives.
+func storedTrust(stored *corev1.Secret) []byte {
+	return pki.ParsePool(stored.Data[previousCertKey], stored.Data[caCertKey]).PEM()
+}
+
 // aim makes anchor the CA to sign with. The one before it stays trusted.
 func (r *record) aim(source string, anchor *x509.Certificate, signer *pki.Pair, now time.Time) {
 	if r.anchor == nil || !r.anchor.Equal(anchor) {

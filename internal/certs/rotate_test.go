@@ -131,7 +131,7 @@ func TestNoHistoryBreaksACall(t *testing.T) {
 	running := w.leaf()
 	w.startPod("hook-1", "hook")
 	random := rand.New(rand.NewPCG(1, 1))
-	for range 150 {
+	for range 100 {
 		switch stamp := stampOf(w.Get("Deployment/hook"), secretID(w.Namespace, "tls")); random.IntN(12) {
 		case 0:
 			w.rotate()

@@ -53,7 +53,7 @@ func (s *step) schedule(ctx context.Context) error {
 		s.needs = append(s.needs, task.Need{Object: r.issuer})
 	}
 	r.holdsPods = s.reissue || !s.leaf.ours()
-	r.holdsCallers = s.leaf.empty() || rec.stored == nil || !bytes.Equal(r.trust, storedTrust(rec))
+	r.holdsCallers = s.leaf.empty() || rec.stored == nil || !bytes.Equal(r.trust, storedTrust(rec.stored))
 	if r.holdsCallers {
 		// The callers wait for this task, so it cannot wait for them.
 		s.markTrusted = false
@@ -64,10 +64,6 @@ func (s *step) schedule(ctx context.Context) error {
 		Run: func(ctx context.Context, _ func(string)) error { return s.run(ctx, *rec, owner) },
 	})
 	return nil
-}
-
-func storedTrust(rec *record) []byte {
-	return pki.ParsePool(rec.stored.Data[previousCertKey], rec.stored.Data[caCertKey]).PEM()
 }
 
 // describe completes the words for the step.
