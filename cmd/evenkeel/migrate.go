@@ -91,7 +91,7 @@ func (a *app) migrate(ctx context.Context, c *cluster.Cluster, req migrate.Reque
 		return fmt.Errorf("%s: %w", id, err)
 	}
 	for _, warning := range out.Warnings {
-		a.warn(id.String() + ": " + warning)
+		a.warn(id.String() + " " + warning)
 	}
 	if a.output == "json" {
 		return a.printJSON(struct {

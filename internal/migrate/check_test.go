@@ -64,7 +64,7 @@ func TestLossBehindTheLiveWebhook(t *testing.T) {
 	w.create("v1alpha1", 1, 2, british+", legacy: old")
 	r := w.plan(widgets.CRD("v1* size color"))
 	w.wantText(r.Task.Refusal, "would lose spec.legacy in 1 of 2 objects\n  $NS/w1")
-	w.wantText(r.Warnings, "spec.shape goes from 2 of 2 objects")
+	w.wantText(r.Warnings, "drops spec.shape from 2 of 2 objects")
 }
 
 func TestLossBehindTheIncomingWebhook(t *testing.T) {
@@ -148,7 +148,7 @@ func TestAllowedLossIsBackedUp(t *testing.T) {
 	w.create("v1alpha1", 0, 1, british)
 	w.create("v1alpha1", 1, 2, "size: s#, colour: '"+huge+"'")
 	w.create("v1alpha1", 2, 3, "size: s#")
-	w.wantText(w.plan(colourless).Task.Details, "after a backup, loses spec.colour in 2 of 3 objects")
+	w.wantText(w.plan(colourless).Warnings, "loses spec.colour in 2 of 3 objects")
 	w.must(w.sync(colourless))
 	w.wantDone(colourless, "v1", 3, "size: s#")
 

@@ -93,9 +93,9 @@ func (f *findings) warnings() []string {
 		tallies
 		format string
 	}{
-		{f.defaulted, "%s goes from %s, where it only has its default value: %s"},
-		{f.untraced, "cannot tell whether the conversion webhook keeps %s in %s: %s"},
-		{f.invalid, "%s will be invalid in %s: %s"},
+		{f.defaulted, "drops %s from %s, where it only has its default value: %s"},
+		{f.untraced, "may lose %s in %s, where it cannot be traced through the conversion webhook: %s"},
+		{f.invalid, "makes %s invalid in %s: %s"},
 	} {
 		for _, field := range kind.fields() {
 			lines = append(lines, fmt.Sprintf(kind.format, field, f.share(kind.tallies[field]), kind.tallies[field]))
@@ -117,7 +117,7 @@ func (f *findings) lossLines(verb string) []string {
 func (f *findings) lossWarnings(crdName string) []string {
 	lines := f.lossLines("loses")
 	if len(lines) > 0 {
-		lines[len(lines)-1] += " (`evenkeel migrate " + crdName + " --show-backup` prints what was saved)"
+		lines[len(lines)-1] += " (saved first, for `evenkeel migrate " + crdName + " --show-backup`)"
 	}
 	return lines
 }

@@ -79,8 +79,8 @@ func TestChangesThatNeedNoTask(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 	w.wantText(r.Warnings,
-		"spec.shape goes from 2 of 2 objects, where it only has its default value: $NS/w0, $NS/w1",
-		"spec.size (unsupported value) will be invalid in 1 of 2 objects: $NS/w1")
+		"drops spec.shape from 2 of 2 objects, where it only has its default value: $NS/w0, $NS/w1",
+		"makes spec.size (unsupported value) invalid in 1 of 2 objects: $NS/w1")
 }
 
 func TestNewDefaultsChangeNoOwnership(t *testing.T) {
@@ -99,7 +99,7 @@ func TestObjectsThatBecomeInvalidAreStillMigrated(t *testing.T) {
 	w.install(widgets.CRD("v1alpha1* colour"))
 	w.create("v1alpha1", 0, 2, "colour: c#")
 	incoming := strings.Replace(widgets.CRD("v1* colour size shape=round"), "spec: {type: object,", "spec: {type: object, required: [size],", 1)
-	w.wantText(w.plan(incoming).Warnings, "spec.size (required value) will be invalid in 2 of 2 objects")
+	w.wantText(w.plan(incoming).Warnings, "makes spec.size (required value) invalid in 2 of 2 objects")
 	w.must(w.sync(incoming))
 	w.wantDone(incoming, "v1", 2, "colour: c#, shape: round")
 }

@@ -58,7 +58,7 @@ func (p *planner) plan(ctx context.Context) error {
 	p.Objects, p.Losses, p.Warnings = p.found.objects, p.found.losses(), p.found.warnings()
 	if p.route.blind {
 		p.Unchecked = true
-		p.Warnings = append(p.Warnings, "loss was not checked for "+next.storage()+": only the incoming operator can convert to it")
+		p.Warnings = append(p.Warnings, "will store objects as "+next.storage()+", and loss was not checked: only the incoming operator can convert them")
 	}
 	if !p.hasWork() {
 		p.Task = nil
@@ -128,10 +128,12 @@ func (p *planner) describe() {
 	if r.rewrite && target != r.live.storage() {
 		t.Details = append(t.Details, fmt.Sprintf("an interim CRD has both %s and %s meanwhile", r.live.storage(), target))
 	}
-	if p.AllowDataLoss {
-		t.Details = append(t.Details, p.found.lossLines("after a backup, loses")...)
+	if p.AllowDataLoss && len(p.Losses) > 0 {
+		if r.rewrite {
+			t.Details = append(t.Details, "backs up "+count(p.found.losing.count)+" first")
+		}
 		p.Warnings = append(p.Warnings, p.found.lossWarnings(r.live.Name)...)
-	} else {
+	} else if p.awaitsOperator() {
 		t.Details = append(t.Details, p.found.lossLines("would lose")...)
 	}
 	if why := p.whyUnchecked(); why != "" {
@@ -155,11 +157,16 @@ func (p *planner) whyUnchecked() string {
 	return ""
 }
 
+// awaitsOperator reports whether the task needs the incoming operator ready. That
+// may need the new version served before it can start, so it is not asked for sooner.
+func (p *planner) awaitsOperator() bool {
+	return p.route.needsOperator() && p.staged && len(p.Backend) > 0
+}
+
 // arm gives the task its needs and its work, and returns its refusal.
 func (p *planner) arm() error {
 	r, t := p.route, p.Task
-	// The operator may need the new version served before it can start.
-	if r.needsOperator() && p.staged {
+	if p.awaitsOperator() {
 		for _, id := range p.Backend {
 			t.Needs = append(t.Needs, task.Need{Object: id, State: task.Ready})
 		}
@@ -178,7 +185,7 @@ func (p *planner) arm() error {
 		return err
 	}
 	// Until the incoming operator is ready, the old one may have been answering.
-	if p.AllowDataLoss || len(t.Needs) > 0 {
+	if p.AllowDataLoss || p.awaitsOperator() {
 		return nil
 	}
 	return p.found.refusal(r)

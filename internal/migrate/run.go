@@ -134,7 +134,7 @@ func (m *migration) check(ctx context.Context, r *route) error {
 		m.warns, m.found = false, found
 		if !m.manual {
 			for _, line := range append(found.warnings(), m.lossWarnings(found)...) {
-				m.progress("warning: " + line)
+				m.progress(line)
 			}
 		}
 	}

@@ -91,6 +91,9 @@ func (sc *scheduler) indexHolds() {
 		if crd, ok := sc.graph.Index(t.ID); ok && t.Task.Kind == task.Migration && t.Err == nil {
 			needed = sc.closure(t.Task.Needs)
 			sc.spared[crd] = needed
+			if err := sc.setbackOf(t); !problem.Waiting(err) {
+				t.Err = err // Likewise for a run that has failed.
+			}
 		}
 		for _, id := range t.Task.Holds {
 			if i, ok := sc.graph.Index(id); ok && !needed[i] {

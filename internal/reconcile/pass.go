@@ -166,6 +166,13 @@ func (w *worker) noteReleases(p *plan.Plan) {
 			w.history = append(w.history, eventOf(s))
 		}
 	}
+	for _, s := range slices.Concat(p.Steps, p.Tasks) {
+		if s.Migration != nil && !w.opts.Continuous {
+			for _, warning := range s.Migration.Warnings {
+				w.released = append(w.released, s.ID.String()+" "+warning)
+			}
+		}
+	}
 }
 
 // confirmLease makes sure of the Lease before a loop's first write in a while,
