@@ -56,7 +56,9 @@ func (r *renderer) revise(ctx context.Context, shape string) (*bundle.Release, e
 	release := &bundle.Release{Nonce: rand.Text()[:12], Generated: map[object.ID][]string{}}
 	if state != nil {
 		release.Basis = state.Revision
-	} else {
+	}
+	// Until a takeover has begun, the revisions are still Helm's.
+	if state == nil || state.Revision.Upgrade && !applied {
 		latest, err := r.helmRevision(ctx)
 		if err != nil {
 			return nil, err

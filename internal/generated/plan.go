@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/task"
@@ -23,8 +24,9 @@ type Input struct {
 	Objects   []bundle.Object
 	Namespace string
 	// Ours reports whether the bundle has applied an object before.
-	Ours   func(object.ID) bool
-	Reader task.Reader
+	Ours    func(object.ID) bool
+	Reader  task.Reader
+	Cluster *cluster.Cluster
 }
 
 // Plan returns the task that saves new values, or nil if there are none. The
@@ -33,14 +35,23 @@ func Plan(ctx context.Context, in Input) (*task.Task, error) {
 	r := in.Release
 	pending := r.Unsaved != nil && !r.Unsaved.Saved.Load()
 	lost := pending && in.State.Generated && !r.Stored
-	clashes, err := in.clashes(ctx, lost)
+	first, clashes, err := in.clashes(ctx, lost)
 	if err != nil {
 		return nil, err
+	}
+	if len(clashes) > 0 && pending && !r.Stored {
+		// If another sync has stored values since the render, Save will say so.
+		if now, err := in.Cluster.State.Get(ctx, r.Store); err != nil {
+			return nil, err
+		} else if now != nil {
+			clashes = nil
+		}
 	}
 	t := &task.Task{Kind: task.Generated, Object: r.Store}
 	switch {
 	case len(clashes) > 0:
-		t.Summary, t.Refusal = "would replace live values", refusal(clashes, lost, r.Store)
+		t.Summary, t.Refusal = "would get new generated values", refusal(clashes, lost, r.Store)
+		t.Object = first
 	case pending:
 		t.Summary, t.Done, t.Details = "keeps the chart's generated values", "generated values saved", r.Unsaved.Details
 		t.Run = func(ctx context.Context, _ func(string)) error {
@@ -65,8 +76,7 @@ func Plan(ctx context.Context, in Input) (*task.Task, error) {
 
 // clashes describes the live objects, ours too if the store is lost, that hold
 // something else where the chart puts a generated value.
-func (in Input) clashes(ctx context.Context, lost bool) ([]string, error) {
-	var lines []string
+func (in Input) clashes(ctx context.Context, lost bool) (first object.ID, lines []string, _ error) {
 	for _, o := range in.Objects {
 		id := o.ID()
 		key := id
@@ -78,7 +88,7 @@ func (in Input) clashes(ctx context.Context, lost bool) ([]string, error) {
 		}
 		live, err := in.Reader.Get(ctx, id)
 		if err != nil {
-			return nil, err
+			return first, nil, err
 		}
 		if live == nil {
 			continue
@@ -92,18 +102,19 @@ func (in Input) clashes(ctx context.Context, lost bool) ([]string, error) {
 			changed = append(changed[:3], fmt.Sprintf("and %d more", n-3))
 		}
 		if len(changed) > 0 {
+			first = cmp.Or(first, id)
 			lines = append(lines, fmt.Sprintf("  %s: %s", id, strings.Join(changed, ", ")))
 		}
 	}
-	return lines, nil
+	return first, lines, nil
 }
 
 func refusal(clashes []string, lost bool, store object.ID) error {
 	const explicit = "pass the live values explicitly, with --values or --set"
 	list := strings.Join(clashes, "\n")
 	if !lost {
-		return problem.Hint(fmt.Errorf("taking over these objects would change values that the chart generates:\n%s", list), explicit)
+		return problem.Hint(fmt.Errorf("taking over would change values that the chart generates, in:\n%s", list), explicit)
 	}
-	return problem.Hint(fmt.Errorf("it held the chart's generated values and is gone; new ones would replace those in:\n%s", list),
+	return problem.Hint(fmt.Errorf("%s held the chart's generated values and is gone; new ones would replace those in:\n%s", store, list),
 		"restore it from a backup, or %s. To accept new values: kubectl -n %s create secret generic %s", explicit, store.Namespace, store.Name)
 }

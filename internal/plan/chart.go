@@ -75,7 +75,7 @@ func (p *pass) planChart(ctx context.Context) error {
 
 	var tasks []task.Task
 	save, err := generated.Plan(ctx, generated.Input{
-		Release: release, State: state, Objects: p.desired.objects, Namespace: defaultNamespace(p.Bundle), Reader: p.View,
+		Release: release, State: state, Objects: p.desired.objects, Namespace: defaultNamespace(p.Bundle), Reader: p.View, Cluster: p.Cluster,
 		Ours: func(id object.ID) bool { e, _ := p.Inventory.Get(id); return e.UID != "" },
 	})
 	if err != nil {
