@@ -21,10 +21,15 @@ var ErrBehindFailure = errors.New("which is held by an error")
 
 // Behind returns the error of a step that waits for dep, which what names.
 func Behind(dep *Step, what string) error {
-	if dep.Err != nil && (!problem.Waiting(dep.Err) || errors.Is(dep.Err, ErrBehindFailure)) {
+	if hopeless(dep.Err) {
 		return problem.Waitf("waits for %s, %w", what, ErrBehindFailure)
 	}
 	return problem.Waitf("waits for %s", what)
+}
+
+// hopeless reports whether err is a failure, or a wait for one.
+func hopeless(err error) bool {
+	return err != nil && (!problem.Waiting(err) || errors.Is(err, ErrBehindFailure))
 }
 
 func unstructuredOf(m object.Map) *unstructured.Unstructured {

@@ -73,6 +73,13 @@ func (p *pass) schedule(ctx context.Context) {
 			p.plan.Work = append(p.plan.Work, t)
 		}
 	}
+	// A task can also turn out to be behind the failure of an object that it needs.
+	for i, tasks := range sc.holds {
+		s := sc.nodes[i]
+		if j := slices.IndexFunc(tasks, func(t *Step) bool { return hopeless(t.Err) }); j >= 0 && s.Err != nil && !hopeless(s.Err) && s.Cause != Repair {
+			s.Err = waitForTask(s, tasks[j])
+		}
+	}
 	switch {
 	case p.Options.Assist:
 		p.plan.Steps = slices.DeleteFunc(p.plan.Steps, func(s *Step) bool { return s.Err == nil })
@@ -84,8 +91,12 @@ func (p *pass) schedule(ctx context.Context) {
 func (sc *scheduler) indexHolds() {
 	sc.holds, sc.spared = map[int][]*Step{}, map[int]map[int]bool{}
 	for _, t := range sc.plan.Tasks {
+		// Known now, so that what t holds does not wait in hope.
 		if t.Task.Kind == task.Migration && t.Err == nil {
-			t.Err = sc.behindRefusal(t) // Known now, so that what t holds does not wait in hope.
+			t.Err = sc.behindRefusal(t)
+		}
+		if err := sc.setbackOf(t); t.Err == nil && t.behind == nil && hopeless(err) {
+			t.Err = err
 		}
 		var needed map[int]bool
 		if crd, ok := sc.graph.Index(t.ID); ok && t.Task.Kind == task.Migration && t.Err == nil {

@@ -162,6 +162,10 @@ func TestHelmHookNeverDeletesAnothersObject(t *testing.T) {
 	e.Apply("someone", configMapYAML("taken", "theirs"))
 	helmChart(e, "", files{"app.yaml": configMapYAML("app", "x"), "hook.yaml": helmHook(configMapYAML("taken", "x"), "pre-install", "hook-succeeded", 0)})
 	e.Sync().Exit(2).Says("ConfigMap/taken", "no hook of this bundle").Wrote(0)
+
+	// Nor does sync wait out its time for a hook that stays, and that the server refuses.
+	e.Repo.Commit(files{"templates/hook.yaml": helmHook(configMapYAML("Invalid", "x"), "pre-install", "", 0)})
+	e.Sync().Exit(2).Says("ConfigMap/Invalid", "ConfigMap/app waits")
 }
 
 func TestHelmHookWithAnOrdinaryTwin(t *testing.T) {

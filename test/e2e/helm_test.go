@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -235,6 +236,28 @@ func TestHelmAdoptKeepsGeneratedValues(t *testing.T) {
 	}
 	e.WantField("ConfigMap/a", ".data.revision", "5")
 	helmWritesNothing(e.Sync("--set", "password=from-helm").Exit(0))
+}
+
+func TestHelmAdoptsARealRelease(t *testing.T) {
+	chart := corpus(t, "aws-load-balancer-controller/chart")
+	helm, err := exec.LookPath("helm")
+	if err != nil {
+		t.Skip("helm is not on the PATH")
+	}
+	e := newPrivateEnv(t, controlplane.Options{NoControllers: true})
+	const settings = "--set=clusterName=test,enableServiceMutatorWebhook=false,createIngressClassResource=false"
+	e.StartProgram(helm, "install", "app", chart, "-n", e.Namespace, settings).Exit(0)
+	ca := helmSecretValue(e, "Secret/aws-load-balancer-tls", `ca\.crt`)
+	sync := []string{"sync", chart, "--name", "app", "-n", e.Namespace, settings, "--adopt", "--wait=false"}
+
+	e.Evenkeel(sync...).Exit(2).Says("Secret/aws-load-balancer-tls: data.ca.crt", "MutatingWebhookConfiguration/", "explicitly").Wrote(0)
+	sync = append(sync, "--set=keepTLSSecret=true")
+	e.Evenkeel(sync...).Exit(0)
+	helmWritesNothing(e.Evenkeel(sync...).Exit(0))
+	e.WantField("Deployment/app-aws-load-balancer-controller", ".metadata.labels.evenkeel\\.dev/bundle", "app")
+	if helmSecretValue(e, "Secret/aws-load-balancer-tls", `ca\.crt`) != ca {
+		t.Error("the CA changed")
+	}
 }
 
 func TestHelmLostValuesAreNotReplacedSilently(t *testing.T) {
