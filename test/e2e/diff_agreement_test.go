@@ -131,3 +131,26 @@ func TestDiffAgreesWithSyncOnRealUpgrades(t *testing.T) {
 		})
 	}
 }
+
+func TestDiffAgreesWithSyncOnRealInstalls(t *testing.T) {
+	root := filepath.Dir(corpus(t, "hco"))
+	e := newPrivateEnv(t, controlplane.Options{})
+	for name, flags := range map[string][]string{
+		"kube-prometheus/.":                  nil,
+		"ingress-nginx/chart":                nil,
+		"aws-load-balancer-controller/chart": {"--set", "clusterName=test", "--set", "enableServiceMutatorWebhook=false"},
+	} {
+		t.Run(filepath.Dir(name), func(t *testing.T) {
+			d := diffEnvOn(e.Another(t))
+			d.Bundle = filepath.Dir(name)
+			d.Repo.CommitDir(filepath.Join(root, name), ".")
+			d.agrees(flags...)
+			if strings.HasSuffix(name, "chart") {
+				d.agrees(append(flags, "--set", "podLabels.release=next")...)
+			}
+			if d.Bundle == "ingress-nginx" {
+				d.as(d.shippedReader(), append(flags, "--set", "podLabels.release=next")...).Exit(0)
+			}
+		})
+	}
+}
