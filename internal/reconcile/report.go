@@ -242,7 +242,7 @@ func (w *worker) outcomes(r *Report) []Outcome {
 			i, at[e.Object], all = len(all), len(all), append(all, Outcome{ID: e.Object})
 		}
 		if o := &all[i]; o.Verb != Failed && o.Verb != Created && (o.Verb != Waiting || o.Detail == "") {
-			if o.Verb, o.Detail = e.Verb, e.Detail; e.Task != "" && ok {
+			if o.Verb, o.Detail = e.Verb, e.Detail; e.Task != "" && i < len(steps) {
 				o.Verb = Configured
 			}
 		}

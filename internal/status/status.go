@@ -207,8 +207,11 @@ func (r reader) addCertificates(ctx context.Context, b *Bundle, inv *inventory.I
 			}
 		}
 	}
+	// Another state namespace may have a bundle of the same name. Under --assist there are no entries to tell by.
+	entries := inv.Entries(nil)
 	for _, c := range all {
-		if c.Bundle == b.Name {
+		near := len(entries) == 0 || slices.ContainsFunc(entries, func(e inventory.Entry) bool { return e.Namespace == c.Namespace })
+		if c.Bundle == b.Name && near {
 			b.Certificates = append(b.Certificates, c)
 		}
 	}

@@ -1,185 +1,18 @@
 package e2e
 
 import (
-	"crypto/tls"
-	"encoding/base64"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/kubelet"
 )
-
-const (
-	certsService = `---
-apiVersion: v1
-kind: Service
-metadata:
-  name: hook
-  namespace: $NS
-  annotations: {evenkeel.dev/serving-cert: hook-tls}
-spec:
-  ports: [{port: 8443}]
-`
-	certsWebhook = `---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {name: $NS}
-webhooks:
-- name: hook.example.com
-  admissionReviewVersions: [v1]
-  sideEffects: None
-  timeoutSeconds: 30
-  clientConfig:
-    service: {name: hook, namespace: $NS, port: 8443}
-  objectSelector:
-    matchLabels: {example.com/ask: $NS}
-  rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]
-`
-	certsWebhookRef = "ValidatingWebhookConfiguration/$NS"
-	certsAnswer     = "the test's webhook was asked"
-)
-
-func certsOperator() files {
-	deployment := strings.Replace(deploymentYAML("hook", "hook:1"), "name: hook\n", "name: hook\n  namespace: $NS\n", 1)
-	return files{
-		"service.yaml": certsService, "webhook.yaml": certsWebhook,
-		"deployment.yaml": deployment + "      volumes: [{name: tls, secret: {secretName: hook-tls}}]\n",
-	}
-}
-
-func certsLeaf(e *env) string { return e.Field("Secret/hook-tls", `.data.tls\.crt`) }
-func certsCABundle(e *env) string {
-	return e.Field(certsWebhookRef, ".webhooks[0].clientConfig.caBundle")
-}
-
-func certsTrusted(e *env) int {
-	text, _ := base64.StdEncoding.DecodeString(certsCABundle(e))
-	return strings.Count(string(text), "BEGIN CERTIFICATE")
-}
-
-func certsWant(e *env, cas, replicaSets int) {
-	e.T.Helper()
-	if gotCAs, gotSets := certsTrusted(e), e.ReplicaSets("hook"); gotCAs != cas || gotSets != replicaSets {
-		e.T.Fatalf("%d trusted CAs and %d ReplicaSets, want %d and %d", gotCAs, gotSets, cas, replicaSets)
-	}
-}
-
-// certsShortenWait leaves only so much of the minute before the switch.
-func certsShortenWait(e *env, left time.Duration) {
-	e.T.Helper()
-	const record = "Secret/hook-tls-evenkeel-ca"
-	e.Eventually("the minute has begun", func() bool { return e.Field(record, `.metadata.annotations.evenkeel\.dev/trusted-at`) != "" })
-	e.Patch("test", record, fmt.Sprintf(`{metadata: {annotations: {evenkeel.dev/trusted-at: %q}}}`,
-		time.Now().Add(left-time.Minute).Format(time.RFC3339Nano)))
-}
-
-// certsDeny refuses everything, so that an answer proves a call.
-func certsDeny(w http.ResponseWriter, r *http.Request) {
-	var review admissionv1.AdmissionReview
-	if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: certsAnswer}}
-	_ = json.NewEncoder(w).Encode(review)
-}
-
-// certsCaller returns a function that has the API server call the webhook once.
-func certsCaller(e *env, label string) func() error {
-	probe := e.Parse(`{apiVersion: v1, kind: ConfigMap, metadata: {name: probe, labels: {example.com/ask: ` + label + `}}}`)[0]
-	client := e.Dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}).Namespace(e.Namespace)
-	return func() error {
-		_, err := client.Create(e.T.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		switch {
-		case err == nil:
-			return errors.New("the webhook was not called")
-		case strings.Contains(err.Error(), certsAnswer):
-			return nil
-		}
-		return err
-	}
-}
-
-// certsPods is the webhook's pods: each keeps the certificate that it started
-// with for as long as it exists, and they take the calls in turn.
-type certsPods struct {
-	e      *env
-	loaded map[string]*tls.Certificate
-	mu     sync.Mutex
-	turn   int
-	served map[string]bool
-}
-
-func (p *certsPods) certificate() (*tls.Certificate, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	pods, err := p.e.Dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"}).
-		Namespace(p.e.Namespace).List(p.e.T.Context(), metav1.ListOptions{})
-	if err != nil || len(pods.Items) == 0 {
-		return nil, errors.Join(errors.New("no pod"), err)
-	}
-	for _, pod := range pods.Items {
-		if p.loaded[pod.GetName()] == nil {
-			if p.loaded[pod.GetName()], err = p.e.CP.SecretCertificate(p.e.Namespace, "hook-tls")(); err != nil {
-				return nil, err
-			}
-		}
-	}
-	p.turn++
-	cert := p.loaded[pods.Items[p.turn%len(pods.Items)].GetName()]
-	p.served[cert.Leaf.SerialNumber.String()] = true
-	return cert, nil
-}
-
-// certsTraffic serves the webhook and has it called without pause; a failed
-// call fails the test. flow waits for some more calls, and returns how many
-// distinct certificates have been served.
-func certsTraffic(e *env) (flow func() int) {
-	pods := &certsPods{e: e, loaded: map[string]*tls.Certificate{}, served: map[string]bool{}}
-	e.CP.Serve(e.T, e.Namespace, "hook", pods.certificate, http.HandlerFunc(certsDeny))
-	call := certsCaller(e, "$NS")
-	e.Eventually("the webhook answers", func() bool { return call() == nil })
-	var calls atomic.Int64
-	var caller sync.WaitGroup
-	caller.Go(func() {
-		tick := time.NewTicker(25 * time.Millisecond)
-		defer tick.Stop()
-		for range tick.C {
-			err := call()
-			if e.T.Context().Err() != nil {
-				return
-			}
-			if n := calls.Add(1); err != nil {
-				e.T.Errorf("call %d failed: %v", n, err)
-			}
-		}
-	})
-	e.T.Cleanup(func() {
-		caller.Wait()
-		e.T.Logf("the API server made %d calls", calls.Load())
-	})
-	return func() int {
-		enough := calls.Load() + 6
-		e.Eventually("more calls are made", func() bool { return calls.Load() >= enough })
-		pods.mu.Lock()
-		defer pods.mu.Unlock()
-		return len(pods.served)
-	}
-}
 
 func TestCertsNoCallFailsThroughRenewalAndRotation(t *testing.T) {
 	e := newEnv(t)
@@ -199,10 +32,12 @@ func TestCertsNoCallFailsThroughRenewalAndRotation(t *testing.T) {
 
 	leaf := certsLeaf(e)
 	e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)
-	e.Sync().Exit(0).Says("CA rotation begun", "both CAs trusted")
+	e.Sync().Exit(0).Says("CA rotation begun", "both CAs trusted", "1 configured, 2 unchanged")
 	e.Sync().Exit(0).Wrote(0)
 	e.Evenkeel("certs", "list", "-n", "$NS").Exit(0).Says("hook-tls", "trusting")
-	e.Evenkeel("status").Exit(0).Says("hook-tls", "trusting")
+	if status := e.Evenkeel("status").Exit(0).Says("$NS/hook-tls", "trusting"); strings.Count(status.Stdout(), "certificate: ") != 1 {
+		t.Error("status shows the certificates of other bundles of this name")
+	}
 	flow()
 	certsWant(e, 2, 2)
 	e.WantField("Secret/hook-tls", `.data.tls\.crt`, leaf)
@@ -322,83 +157,6 @@ func TestCertsRunRenewsAndRotatesByItself(t *testing.T) {
 	flow()
 }
 
-func TestCertsKubebuilderInstallsWithoutCertManager(t *testing.T) {
-	project := corpus(t, "kubebuilder-project-v4")
-	e := newPrivateEnv(t, controlplane.Options{})
-	e.Client = e.In("project-v4-system")
-	args := []string{project, "--path", "config/default", "--name", "crew"}
-	e.Evenkeel(append([]string{"diff"}, args...)...).Exit(1).Says("gets a certificate")
-	e.Evenkeel(append([]string{"sync"}, args...)...).Exit(0).Says("stands in for it")
-	e.Evenkeel(append([]string{"sync"}, args...)...).Exit(0).Wrote(0)
-	e.Evenkeel(append([]string{"sync", "--verify"}, args...)...).Exit(0).Wrote(0)
-	e.Evenkeel(append([]string{"diff"}, args...)...).Exit(0)
-	ca := e.Field("Secret/webhook-server-cert", `.data.ca\.crt`)
-	e.WantField("ValidatingWebhookConfiguration/project-v4-validating-webhook-configuration", ".webhooks[0].clientConfig.caBundle", ca)
-	e.WantField("MutatingWebhookConfiguration/project-v4-mutating-webhook-configuration", ".webhooks[0].clientConfig.caBundle", ca)
-	e.WantField("crd/firstmates.crew.testproject.org", ".spec.conversion.webhook.clientConfig.caBundle", ca)
-	if n := e.ReplicaSets("project-v4-controller-manager"); n != 1 || ca == "" {
-		t.Errorf("%d ReplicaSets, and the CA is %q", n, ca)
-	}
-}
-
-func TestCertsChartWithACAIssuerInstallsAndRests(t *testing.T) {
-	chart := corpus(t, "ingress-nginx/chart")
-	e := newPrivateEnv(t, controlplane.Options{})
-	args := []string{"sync", chart, "--name", "edge", "-n", "$NS",
-		"--set", "controller.admissionWebhooks.certManager.enabled=true", "--set", "controller.service.type=ClusterIP"}
-	e.Evenkeel(args...).Exit(0).Says("CA issued", "certificate issued")
-	e.Evenkeel(args...).Exit(0).Wrote(0)
-	e.WantField("ValidatingWebhookConfiguration/edge-ingress-nginx-admission", ".webhooks[0].clientConfig.caBundle",
-		e.Field("Secret/edge-ingress-nginx-root-cert", `.data.tls\.crt`))
-}
-
-func TestCertsDiffNamesWhatEachStepWrites(t *testing.T) {
-	for name, flags := range map[string][]string{"applying": nil, "assisting": {"--assist"}} {
-		t.Run(name, func(t *testing.T) {
-			e := newEnv(t)
-			d := diffEnvOn(e)
-			e.Repo.Commit(certsOperator())
-			if flags != nil {
-				e.Flux().Exit(0)
-			}
-			d.agrees(flags...)
-			e.Eventually("the pod runs", func() bool { return len(e.List("Pod")) == 1 })
-			old := e.List("Pod")[0].GetName()
-			e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)
-			d.agrees(flags...)
-			certsShortenWait(e, 0)
-			d.agrees(flags...)
-			e.AwaitGone("Pod/" + old)
-			e.AwaitField("Deployment/hook", ".status.replicas", "1")
-			d.agrees(append(flags, "--ca-overlap=1ms")...)
-			certsWant(e, 1, 2)
-		})
-	}
-}
-
-func TestCertsDiffThatMayNotReadSecretsInventsNothing(t *testing.T) {
-	e := newEnv(t)
-	e.Repo.Commit(certsOperator())
-	e.Sync("--cert-validity=1h").Exit(0)
-	e.Sync().Exit(0).Says("certificate renewed")
-	e.Apply("admin", `
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: $NS}
-rules:
-- {apiGroups: [apps, admissionregistration.k8s.io, apiextensions.k8s.io, autoscaling], resources: ["*"], verbs: [get, list]}
-- {apiGroups: [""], resources: [configmaps, namespaces, services], verbs: [get, list]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: $NS}
-roleRef: {kind: ClusterRole, name: $NS}
-subjects: [{kind: User, name: $NS-reviewer}]`)
-	e.User = e.CP.User(t, e.Namespace+"-reviewer")
-	diffEnv{env: e}.awaitRights(e.User)
-	e.Diff().Exit(0).Says("Secret/hook-tls may not be read, so its certificate was not compared")
-}
-
 func TestCertsExample(t *testing.T) {
 	e := newEnv(t)
 	example, err := filepath.Abs(filepath.Join(checkout, "examples", "webhook"))
@@ -424,4 +182,26 @@ func TestCertsCommandsExplainMistakes(t *testing.T) {
 	e.Evenkeel("certs", "list", "-n", "$NS", "-o", "json").Exit(0).Says(`"certificates": []`)
 	e.Repo.Commit(certsOperator())
 	e.Sync("--cert-validity=1s").Exit(2).Says("--cert-validity").Wrote(0)
+}
+
+func TestCertsRotationSurvivesKilledSyncs(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(certsOperator())
+	e.Sync().Exit(0)
+	flow := certsTraffic(e)
+	first := certsCABundle(e)
+	e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)
+	flags := []string{"--ca-overlap=1ms", "--lease-duration=2s"}
+	for _, step := range []string{"CA rotation begun", "switched to the new CA"} {
+		e.Start(e.Args("sync", flags...)...).AwaitOutput(step).Kill()
+		if e.Sync(flags...).Exit(0); step == "CA rotation begun" {
+			certsShortenWait(e, 0)
+		}
+		flow()
+	}
+	e.Eventually("the old CA is gone", func() bool { e.Sync(flags...).Exit(0); return certsTrusted(e) == 1 })
+	flow()
+	if certsWant(e, 1, 2); certsCABundle(e) == first {
+		t.Error("the CA is the old one")
+	}
 }
