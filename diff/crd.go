@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -24,19 +25,29 @@ func crdRisks(before, after object.Map) []string {
 		case old["served"] == true && now["served"] != true:
 			risks = append(risks, "version "+name+" is no longer served")
 		default:
-			if gone := goneFields("", object.MapAt(old, "schema", "openAPIV3Schema"), object.MapAt(now, "schema", "openAPIV3Schema")); len(gone) > 0 {
-				risks = append(risks, fmt.Sprintf("version %s loses %d %s: %s", name, len(gone), plural(len(gone), "field"), abridge(gone, 20)))
+			var l losses
+			l.compare("", object.MapAt(old, "schema", "openAPIV3Schema"), object.MapAt(now, "schema", "openAPIV3Schema"))
+			if n := len(l.fields); n > 0 {
+				risks = append(risks, fmt.Sprintf("version %s loses %d %s: %s", name, n, plural(n, "field"), abridge(l.fields, 20)))
+			}
+			if len(l.closed) > 0 {
+				risks = append(risks, fmt.Sprintf("version %s stops keeping undeclared fields in %s", name, abridge(l.closed, 20)))
 			}
 		}
 	}
 	return risks
 }
 
-// goneFields lists the outermost fields that one schema keeps and the next prunes.
-func goneFields(path string, before, after object.Map) []string {
+// losses is what one schema keeps and the next prunes.
+type losses struct {
+	// fields are the outermost fields that go, and closed the maps that took any key.
+	fields, closed []string
+}
+
+func (l *losses) compare(path string, before, after object.Map) {
 	const keepsUnknown = "x-kubernetes-preserve-unknown-fields"
 	if before == nil || after == nil {
-		return nil
+		return
 	}
 	below := func(name string) string {
 		if path == "" {
@@ -44,18 +55,17 @@ func goneFields(path string, before, after object.Map) []string {
 		}
 		return path + "." + name
 	}
-	var gone []string
 	open := after[keepsUnknown] == true || after["additionalProperties"] != nil
 	for _, name := range slices.Sorted(maps.Keys(object.MapAt(before, "properties"))) {
 		if now := object.MapAt(after, "properties", name); now != nil {
-			gone = append(gone, goneFields(below(name), object.MapAt(before, "properties", name), now)...)
+			l.compare(below(name), object.MapAt(before, "properties", name), now)
 		} else if implicit := path == "" && (name == "apiVersion" || name == "kind" || name == "metadata"); !open && !implicit {
-			gone = append(gone, below(name))
+			l.fields = append(l.fields, below(name))
 		}
 	}
 	if !open && (before[keepsUnknown] == true || before["additionalProperties"] != nil) {
-		gone = append(gone, below("*"))
+		l.closed = append(l.closed, cmp.Or(path, "the top level"))
 	}
-	gone = append(gone, goneFields(path+"[*]", object.MapAt(before, "items"), object.MapAt(after, "items"))...)
-	return append(gone, goneFields(below("*"), object.MapAt(before, "additionalProperties"), object.MapAt(after, "additionalProperties"))...)
+	l.compare(path+"[*]", object.MapAt(before, "items"), object.MapAt(after, "items"))
+	l.compare(below("*"), object.MapAt(before, "additionalProperties"), object.MapAt(after, "additionalProperties"))
 }

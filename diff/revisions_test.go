@@ -93,7 +93,7 @@ func TestConsequencesOfARevision(t *testing.T) {
 			crd(version("v1", f(parts, "a: {type: string}, b: {type: string}"))), crd(version("v1", f(parts, "a: {type: string}"))),
 			"1 to update", "version v1 loses 1 field: spec.parts[*].b",
 		},
-		"a CRD's open schema": {crd(version("v1", "x-kubernetes-preserve-unknown-fields: true")), sized, "1 to update", "loses 1 field: spec.*"},
+		"a CRD's open schema": {crd(version("v1", "x-kubernetes-preserve-unknown-fields: true")), sized, "1 to update", "stops keeping undeclared fields in spec"},
 		"a misfit":            {sized, sized + f(widget, "size: big"), "1 refused, 1 to create, 1 unchanged", "must be of type integer"},
 	} {
 		t.Run(name, func(t *testing.T) {
