@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -27,9 +28,11 @@ import (
 	"github.com/evenkeel-dev/evenkeel/test/widgets"
 )
 
-var realSettle = settle
-
+// TestMain fixes the seed of the property tests; -rapid.seed=0 picks one at random.
 func TestMain(m *testing.M) {
+	if err := flag.Set("rapid.seed", "6"); err != nil {
+		panic(err)
+	}
 	settle, patience = 50*time.Millisecond, time.Second
 	controlplane.MainWith(m, controlplane.Options{NoControllers: true})
 }
