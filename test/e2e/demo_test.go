@@ -5,16 +5,19 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/evenkeel-dev/evenkeel/test/child"
 	"github.com/evenkeel-dev/evenkeel/test/kube"
 )
 
+var buildDemo = sync.OnceValues(func() (string, error) { return build(".", "./test/demo", "demo") })
+
 // demoStart starts test/demo as make does: in the checkout, with the user's environment.
 func demoStart(t *testing.T, args ...string) (*exec.Cmd, *child.Process, *buffer) {
 	t.Helper()
-	path, err := build(".", "./test/demo", "demo")
+	path, err := buildDemo()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,9 +49,9 @@ func TestDemoPlayground(t *testing.T) {
 		match = regexp.MustCompile(`KUBECONFIG=(.*)\n`).FindStringSubmatch(output.String())
 		return match != nil
 	})
-	sync := exec.Command(binary(t), "sync", "examples/demo/v1", "--name", "shop", "-n", "shop")
-	sync.Dir, sync.Env = checkout, []string{"KUBECONFIG=" + match[1], "HOME=" + t.TempDir()}
-	if out, err := sync.CombinedOutput(); err != nil {
+	suggested := exec.Command(binary(t), "sync", "examples/demo/v1", "--name", "shop", "-n", "shop")
+	suggested.Dir, suggested.Env = checkout, []string{"KUBECONFIG=" + match[1], "HOME=" + t.TempDir()}
+	if out, err := suggested.CombinedOutput(); err != nil {
 		t.Errorf("the suggested sync: %v\n%s", err, out)
 	}
 	if err := cmd.Process.Signal(os.Interrupt); err != nil {
