@@ -24,11 +24,12 @@ type step struct {
 	record    *record
 	authority *authority
 
-	// newCA, reissue, markTrusted and markSwitched are what run does, in that order.
-	newCA, reissue bool
+	// newCA and reissue are what run makes. renewal says that age is the reason.
+	newCA, reissue, renewal bool
 	// underPrevious has the outgoing CA sign, as callers may not trust the next one yet.
-	underPrevious             bool
-	markTrusted, markSwitched bool
+	underPrevious bool
+	// These are the times that run records afterwards.
+	markTrusted, markSwitched, markReplaced bool
 
 	summary, done string
 	details       []string
@@ -216,7 +217,7 @@ func (s *step) decideDrop(ctx context.Context) error {
 }
 
 func (s *step) renew() {
-	s.reissue = true
+	s.reissue, s.renewal = true, true
 	s.say("gets a new certificate", "certificate renewed", "the certificate expires on "+day(s.expires()))
 }
 

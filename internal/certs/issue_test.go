@@ -148,6 +148,19 @@ func TestDamagedLeafIsReissuedUnderTheSameCA(t *testing.T) {
 	}
 }
 
+func TestFightOverTheSecretEnds(t *testing.T) {
+	w := newWorld(t, service)
+	w.does("certificate issued")
+	for range fightLimit {
+		w.setKey("tls", "tls.crt", []byte("the operator's own"))
+		w.does("certificate reissued")
+	}
+	w.setKey("tls", "tls.crt", []byte("the operator's own"))
+	out := w.refuses("kubectl-edit has overwritten it again")
+	w.in.Now = out.Wake
+	w.does("certificate reissued")
+}
+
 func TestDamagedCAIsRefusedUntilItIsGivenUp(t *testing.T) {
 	w := newWorld(t, operator)
 	w.does("certificate issued")

@@ -118,6 +118,9 @@ func (p *planner) planLeaf(ctx context.Context, r *request) error {
 	if err := s.decide(ctx); err != nil {
 		return err
 	}
+	if err := s.checkFight(); err != nil {
+		return err
+	}
 	if s.waits != "" {
 		status.Detail = s.waits
 		p.notef("%s: CA rotation %s", r.secret, s.waits)

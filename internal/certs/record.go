@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +59,8 @@ type record struct {
 
 	requested             bool
 	trustedAt, switchedAt time.Time
+	// replacedAt is when the leaf was lately replaced for a reason other than age.
+	replacedAt []time.Time
 }
 
 func recordID(secret object.ID) object.ID {
@@ -108,6 +109,7 @@ func (r *record) parse(s *corev1.Secret) (err error) {
 			r.previousSigner = pair
 		}
 	}
+	r.replacedAt = parseTimes(s.Annotations[replacedAnnotation])
 	r.requested = s.Annotations[rotateAnnotation] != ""
 	r.trustedAt, r.switchedAt = parseTime(s.Annotations[trustedAnnotation]), parseTime(s.Annotations[switchedAnnotation])
 	return nil
@@ -172,14 +174,19 @@ func (r *record) secret() *corev1.Secret {
 			s.Data[previousKeyKey] = r.previousSigner.KeyPEM
 		}
 	}
-	maps.Copy(s.Annotations, map[string]string{
+	for key, value := range map[string]string{
 		sourceAnnotation:   r.source,
 		trustedAnnotation:  formatTime(r.trustedAt),
 		switchedAnnotation: formatTime(r.switchedAt),
-	})
-	maps.DeleteFunc(s.Annotations, func(key, value string) bool {
-		return value == "" && (key == trustedAnnotation || key == switchedAnnotation) || key == rotateAnnotation && !r.requested
-	})
+		replacedAnnotation: formatTimes(r.replacedAt),
+	} {
+		if s.Annotations[key] = value; value == "" {
+			delete(s.Annotations, key)
+		}
+	}
+	if !r.requested {
+		delete(s.Annotations, rotateAnnotation)
+	}
 	return s
 }
 

@@ -42,7 +42,7 @@ func (s *step) schedule(ctx context.Context) error {
 		writes = append(writes, r.secret)
 	}
 	recordChanges := s.newCA || !same(rec.stored, rec.secret())
-	if recordChanges || s.markTrusted || s.markSwitched {
+	if recordChanges || s.markTrusted || s.markSwitched || s.markReplaced {
 		writes = append(writes, rec.id)
 	}
 	if len(writes) == 0 {
@@ -175,9 +175,13 @@ func (s *step) run(ctx context.Context, rec record, owner string) error {
 			return err
 		}
 	}
-	switch {
-	case s.markTrusted:
-		behind, _, err := s.lagging(ctx, s.Cluster, s.leaf, &rec)
+	return s.mark(ctx, &rec)
+}
+
+// mark records the times from which waits are counted.
+func (s *step) mark(ctx context.Context, rec *record) error {
+	if s.markTrusted {
+		behind, _, err := s.lagging(ctx, s.Cluster, s.leaf, rec)
 		if err != nil {
 			return err
 		}
@@ -185,12 +189,17 @@ func (s *step) run(ctx context.Context, rec record, owner string) error {
 			return problem.Waitf("%s", waitsForCallers(behind))
 		}
 		rec.trustedAt = s.clock()
-	case s.markSwitched && len(rec.previous) > 0:
+	}
+	if s.markSwitched && len(rec.previous) > 0 {
 		rec.switchedAt, rec.previousSigner = s.clock(), nil
-	default:
+	}
+	if s.markReplaced {
+		rec.replacedAt = append(s.recent(rec.replacedAt), s.clock())
+	}
+	if same(rec.stored, rec.secret()) {
 		return nil
 	}
-	return s.saveRecord(ctx, &rec)
+	return s.saveRecord(ctx, rec)
 }
 
 // saveRecord stores rec. If there is nothing to store, it still makes sure that
