@@ -69,7 +69,7 @@ func (k *kinds) find(name string) (metav1.APIResource, error) {
 					continue
 				}
 				r.Group, r.Version = group.Name, version.Version
-				if !strings.Contains(r.Group, ".") || r.Group == "apiextensions.k8s.io" || r.Group == "rbac.authorization.k8s.io" {
+				if !strings.Contains(r.Group, ".") || slices.Contains(dottedBuiltIn, r.Group) {
 					k.builtIn.Store(name, r)
 				}
 				return r, nil
@@ -78,3 +78,6 @@ func (k *kinds) find(name string) (metav1.APIResource, error) {
 	}
 	return metav1.APIResource{}, &meta.NoKindMatchError{GroupKind: schema.ParseGroupKind(name)}
 }
+
+// dottedBuiltIn are the much-used built-in groups whose names look like a CRD's.
+var dottedBuiltIn = []string{"admissionregistration.k8s.io", "apiextensions.k8s.io", "rbac.authorization.k8s.io"}
