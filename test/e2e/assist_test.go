@@ -20,7 +20,8 @@ func TestAssistUnblocksFlux(t *testing.T) {
 	e := newEnv(t)
 	settings := strings.Replace(configMapYAML("settings", "1"), "metadata:", "metadata:\n  namespace: $NS", 1)
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1alpha1* size colour"), "own.yaml": widgets.Object("v1alpha1", "own", "colour: blue")})
-	e.Flux().Exit(0)
+	// Discovery can lag behind a new CRD, and Flux then passes at its next try.
+	e.Eventually("Flux has installed the first revision", func() bool { return e.Flux().Code() == 0 })
 	e.Apply("shopper", widgets.Object("v1alpha1", "red", "size: l, colour: red"))
 	assistInTurn(e, 1)
 
