@@ -97,7 +97,7 @@ func (s *sourceFlags) revision(a *app, cmd *cobra.Command, args []string, opts r
 	if err != nil {
 		return nil, reconcile.Revision{}, err
 	}
-	rev, err := reconcile.Render(cmd.Context(), c, tree, s.load, opts)
+	rev, err := reconcile.Render(cmd.Context(), c, src, tree, s.load, opts)
 	if err == nil {
 		err = <-greeted
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
@@ -30,14 +32,18 @@ func (a *app) syncCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c, rev, err := from.revision(a, cmd, args, opts)
-			if err != nil {
-				return err
+			for tries := 1; ; tries++ {
+				c, rev, err := from.revision(a, cmd, args, opts)
+				if err != nil {
+					return err
+				}
+				stop := a.follow(&opts)
+				reports := reconcile.Sync(cmd.Context(), c, rev, opts)
+				if stop(); tries == 3 || !slices.ContainsFunc(reports, (*reconcile.Report).Superseded) {
+					return a.conclude(reports, opts)
+				}
+				a.say("the source has moved on, so it is fetched again")
 			}
-			stop := a.follow(&opts)
-			reports := reconcile.Sync(cmd.Context(), c, rev, opts)
-			stop()
-			return a.conclude(reports, opts)
 		},
 	}
 	from.register(cmd)

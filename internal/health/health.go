@@ -173,3 +173,16 @@ func detail(c object.Map) string {
 	}
 	return text
 }
+
+// RollsByHand reports whether a workload leaves some of its rollout to a person.
+func RollsByHand(m object.Map) bool {
+	partition, _ := object.At(m, "spec", "updateStrategy", "rollingUpdate", "partition").(int64)
+	return object.At(m, "spec", "paused") == true || object.StringAt(m, "spec", "updateStrategy", "type") == "OnDelete" || partition > 0
+}
+
+// HasOldPods reports whether a workload may have pods of an earlier template.
+func HasOldPods(u *unstructured.Unstructured) bool {
+	status := object.MapAt(u.Object, "status")
+	count := func(name string) int64 { n, _ := status[name].(int64); return n }
+	return stale(u, status) || count("updatedReplicas") < count("replicas") || count("updatedNumberScheduled") < count("currentNumberScheduled")
+}

@@ -81,11 +81,17 @@ type Entry struct {
 	Fights []Fight `json:"fights,omitempty"`
 	// Masked is set if the live object may hold a chart's secret values.
 	Masked bool `json:"masked,omitempty"`
+	// Unfinished is set on a Job that had not completed when it was last seen.
+	Unfinished bool `json:"unfinished,omitempty"`
 	// Failure is why a Job failed, kept for when the Job itself is gone.
 	Failure string `json:"failure,omitempty"`
 	// Expires is set on a Job that removes itself.
 	Expires bool `json:"expires,omitempty"`
 }
+
+// Ran reports whether the entry is of a Job that need not be created again. One
+// that did not complete, and that only a person can have deleted, is meant to run again.
+func (e Entry) Ran() bool { return e.Is(object.Job) && e.UID != "" && (!e.Unfinished || e.Expires) }
 
 // Fight is the recent history of drift in one field.
 type Fight struct {

@@ -86,7 +86,8 @@ func (f *feed) replace(items map[types.NamespacedName]*item, version string) {
 		return // The watch is already past this list.
 	}
 	for key, old := range f.items {
-		if newer(old.ResourceVersion, version) {
+		// After a broken watch nothing is taken on trust: etcd may have been restored.
+		if f.version != "" && newer(old.ResourceVersion, version) {
 			items[key] = old
 		}
 	}
@@ -149,10 +150,13 @@ func newer(a, b string) bool {
 
 // put records an object that was read or written outside the watch. One that the
 // watch has passed is left out, since it may have been deleted in between.
-func (f *feed) put(it *item) {
+func (f *feed) put(it *item, by *View) {
 	old := f.items[it.key()]
 	if f.items != nil && !newer(f.version, it.ResourceVersion) && (old == nil || !newer(old.ResourceVersion, it.ResourceVersion)) {
-		f.items[it.key()] = it
+		// Its event will be no news, so others hear of it now.
+		if f.items[it.key()] = it; old == nil || f.depth.differs(old, it) {
+			f.announce(old, it, by)
+		}
 	}
 }
 
@@ -261,8 +265,13 @@ func (f *feed) handle(what watch.EventType, o runtime.Object) {
 	default:
 		delete(f.items, it.key())
 	}
+	f.announce(old, it, nil)
+}
+
+// announce wakes the views that a change concerns, other than the one that made it.
+func (f *feed) announce(old, it *item, by *View) {
 	for v := range f.views {
-		if !f.ours || v.bundle == it.Labels[object.BundleLabel] || old != nil && v.bundle == old.Labels[object.BundleLabel] {
+		if v != by && (!f.ours || v.bundle == it.Labels[object.BundleLabel] || old != nil && v.bundle == old.Labels[object.BundleLabel]) {
 			v.Wake()
 		}
 	}

@@ -189,11 +189,11 @@ func (v *View) Observe(ref Ref, meta *metav1.ObjectMeta) {
 			if meta == nil {
 				delete(f.items, keyOf(ref.ID))
 			} else if meta.Labels[object.BundleLabel] != "" {
-				f.put(&item{ObjectMeta: meta})
+				f.put(&item{ObjectMeta: meta}, v)
 			}
 		}
 		if f := c.feeds[feedKey{resource: ref.Resource, namespace: namespace, depth: presenceDepth}]; f != nil && meta != nil {
-			f.put(&item{ObjectMeta: meta})
+			f.put(&item{ObjectMeta: meta}, v)
 		}
 	}
 	if meta != nil {

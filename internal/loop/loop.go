@@ -43,6 +43,8 @@ type loop struct {
 	source  *source.Source
 	keeper  *reconcile.Keeper
 	journal *journal
+	// due asks for a poll before its time.
+	due chan struct{}
 
 	// version is that of the last tree that was rendered, and again when to
 	// render it once more if that failed, since the cause may have been outside it.
@@ -66,8 +68,8 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 	}
 	events := startRecorder(ctx, c, opts.Log)
 	defer events.close()
-	l := &loop{Options: opts, cluster: c, source: src, journal: newJournal(opts.Log, m, events)}
-	l.Reconcile.OnEvent, l.Reconcile.OnReport = l.journal.event, l.journal.report
+	l := &loop{Options: opts, cluster: c, source: src, due: make(chan struct{}, 1), journal: newJournal(opts.Log, m, events)}
+	l.Reconcile.OnEvent, l.Reconcile.OnReport = l.journal.event, l.report
 	l.keeper = reconcile.NewKeeper(ctx, c, l.Reconcile)
 	opts.Log.WithField("source", src.String()).Info("started")
 	err := l.follow(ctx)
@@ -77,6 +79,15 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 		opts.Log.Info("stopped")
 	}
 	return err
+}
+
+func (l *loop) report(r *reconcile.Report) {
+	if l.journal.report(r); r.Superseded() {
+		select {
+		case l.due <- struct{}{}:
+		default:
+		}
+	}
 }
 
 func (l *loop) follow(ctx context.Context) error {
@@ -91,6 +102,7 @@ func (l *loop) follow(ctx context.Context) error {
 			verify.Reset(wait.Jitter(l.VerifyInterval, 0.1))
 			continue
 		case <-changed:
+		case <-l.due:
 		case <-poll.C:
 		}
 		fetch, cancel := context.WithTimeout(ctx, fetchTimeout)
@@ -121,7 +133,7 @@ func (l *loop) enforce(ctx context.Context, tree *source.Tree) error {
 	if tree.Version != l.version {
 		l.version, l.failures = tree.Version, 0
 	}
-	rev, err := reconcile.Render(ctx, l.cluster, tree, l.Load, l.Reconcile)
+	rev, err := reconcile.Render(ctx, l.cluster, l.source, tree, l.Load, l.Reconcile)
 	if errors.Is(err, reconcile.ErrNoName) && !l.enforced {
 		return err
 	}

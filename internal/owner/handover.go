@@ -36,10 +36,9 @@ func Predecessor(meta *metav1.ObjectMeta, bundle string) string {
 // it in the cluster. Another bundle's fields came from git, so we inherit them.
 // Anyone else's entry is only removed, not merged into ours: it may hold fields
 // that git does not set, and inheriting those would delete them.
-func Handover(meta *metav1.ObjectMeta, bundle string) []byte {
+func Handover(group string, meta *metav1.ObjectMeta, bundle string) []byte {
 	manager, predecessor := object.Manager(bundle), Predecessor(meta, bundle)
 	labels, annotations := map[string]*string{}, map[string]*string{}
-	retired := slices.Clone(appliers)
 	remove := func(patch map[string]*string, have map[string]string, keys ...string) {
 		for _, key := range keys {
 			if _, ok := have[key]; ok && !fromGit(meta, bundle, key) {
@@ -49,7 +48,6 @@ func Handover(meta *metav1.ObjectMeta, bundle string) []byte {
 	}
 	remove(annotations, meta.Annotations, corev1.LastAppliedConfigAnnotation)
 	for _, n := range neighbours {
-		retired = append(retired, n.managers...)
 		remove(labels, meta.Labels, n.labels...)
 		remove(annotations, meta.Annotations, n.annotations...)
 	}
@@ -59,7 +57,8 @@ func Handover(meta *metav1.ObjectMeta, bundle string) []byte {
 		switch {
 		case e.Manager == predecessor && e.Operation == metav1.ManagedFieldsOperationApply:
 			e.Manager = manager
-		case e.Subresource == "" && (slices.Contains(retired, e.Manager) || strings.HasPrefix(e.Manager, object.ManagerPrefix)):
+		case e.Subresource == "" && (slices.Contains(appliers, e.Manager) || strings.HasPrefix(e.Manager, object.ManagerPrefix)),
+			slices.ContainsFunc(neighbours, func(n neighbour) bool { return n.applied(group, e) }):
 			continue
 		}
 		entries = append(entries, e)

@@ -20,7 +20,8 @@ type neighbour struct {
 	labels      []string
 	annotations []string
 	// managers prove ownership by themselves: Argo CD puts no mark on a CRD.
-	managers []string
+	managers   []string
+	clientSide bool
 }
 
 const argoTracking = "argocd.argoproj.io/tracking-id"
@@ -30,6 +31,7 @@ var neighbours = []neighbour{
 		tool: "Argo CD", unit: "Application",
 		annotations: []string{argoTracking, "argocd.argoproj.io/installation-id"},
 		managers:    []string{"argocd-controller", "argocd-application-controller"},
+		clientSide:  true,
 	},
 	{
 		tool: "Flux", unit: "Kustomization",
@@ -63,7 +65,7 @@ func Other(id object.ID, meta *metav1.ObjectMeta, bundle string) Owner {
 			return Owner{Name: n.tool + " (" + n.unit + " " + unit + ")"}
 		}
 		for _, e := range meta.ManagedFields {
-			if e.Subresource == "" && slices.Contains(n.managers, e.Manager) {
+			if n.applied(id.Group, e) {
 				return Owner{Name: n.tool + " (field manager " + e.Manager + ")"}
 			}
 		}
@@ -83,6 +85,14 @@ func Applied(meta *metav1.ObjectMeta, bundle string) bool {
 func entryOf(meta *metav1.ObjectMeta, bundle string) int {
 	manager := object.Manager(bundle)
 	return slices.IndexFunc(meta.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return fields.AppliedBy(e, manager) })
+}
+
+// applied reports whether an entry records the neighbour's applying an object.
+// Flux always applies server-side, and Argo CD may not. Their other writes are
+// to their own custom resources, such as a finalizer on a HelmRelease of ours.
+func (n neighbour) applied(group string, e metav1.ManagedFieldsEntry) bool {
+	return e.Subresource == "" && slices.Contains(n.managers, e.Manager) &&
+		(e.Operation == metav1.ManagedFieldsOperationApply && !strings.HasSuffix(group, ".toolkit.fluxcd.io") || n.clientSide && group != "argoproj.io")
 }
 
 // mark returns the name in the neighbour's first mark, if the neighbour put it there.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,7 +25,6 @@ import (
 // A bundle that only base has gets a plan too, with no Steps.
 func Between(base, head []*bundle.Bundle) []*Plan {
 	r := revisions{before: map[object.ID]placed{}, after: map[object.ID]placed{}, siblings: NewSiblings(head)}
-	r.scaled.targets = map[object.ID]bool{}
 	for _, b := range base {
 		for _, o := range printable(b) {
 			r.before[o.ID()] = placed{o, b.Spec.Name}
@@ -33,9 +33,6 @@ func Between(base, head []*bundle.Bundle) []*Plan {
 	for _, b := range head {
 		for _, o := range printable(b) {
 			r.after[o.ID()] = placed{o, b.Spec.Name}
-			if o.ID().Is(object.Autoscaler) {
-				r.scaled.add(o.Object)
-			}
 		}
 	}
 	var plans []*Plan
@@ -63,7 +60,6 @@ func Between(base, head []*bundle.Bundle) []*Plan {
 type revisions struct {
 	before, after map[object.ID]placed
 	siblings      *Siblings
-	scaled        autoscalers
 }
 
 // placed is an object and the name of its bundle.
@@ -119,7 +115,7 @@ func (r *revisions) update(b *bundle.Bundle, s *Step) {
 	if s.Err = err; err != nil {
 		return
 	}
-	if r.scaled.targets[s.ID] {
+	if r.siblings.scaled[object.ID{Kind: s.ID.Kind, Namespace: cmp.Or(s.ID.Namespace, defaultNamespace(b)), Name: s.ID.Name}] {
 		rules = append(rules, fields.Rule{Path: fields.Field("spec", "replicas")})
 	}
 	for _, u := range []**unstructured.Unstructured{&s.Before, &s.After} {

@@ -94,9 +94,11 @@ func (p *pass) judge(s *Step, before, after *unstructured.Unstructured, owners f
 	}
 	s.Drift = drifted(s, changes, before, after, owners)
 	switch {
+	case s.Cause == Adoption && s.Entry.UID == s.Live.UID:
+		p.strike(s, Drift{}, false) // Its other owner has taken it back.
 	case s.Cause != Repair:
 	case p.Options.ReportDrift:
-		s.Action, s.Note = Skip, "has drifted, and is not repaired: "+DescribeDrift(s.Drift)
+		s.reportDrift(DescribeDrift(s.Drift))
 	default:
 		for _, d := range s.Drift {
 			contested = p.strike(s, d, contestable(s.ID, d.Path)) || contested

@@ -52,6 +52,10 @@ func drifted(s *Step, changes []fields.Change, before, after *unstructured.Unstr
 	return all
 }
 
+func (s *Step) reportDrift(what string) {
+	s.Action, s.Err, s.Note, s.unrepaired = Skip, nil, "has drifted, and is not repaired: "+what, true
+}
+
 // DescribeDrift lists drifted fields in words.
 func DescribeDrift(drift []Drift) string {
 	const most = 5
@@ -102,7 +106,7 @@ func (p *pass) age(fights []inventory.Fight, w *wanted) []inventory.Fight {
 	return kept
 }
 
-// strike counts one drift of a field, or with no path one deletion of the
+// strike counts one drift of a field, or with no path one loss of the whole
 // object, and reports whether the field is contested by it.
 func (p *pass) strike(s *Step, d Drift, contestable bool) bool {
 	if owner.Kubectl(d.Manager) {

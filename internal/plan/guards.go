@@ -3,17 +3,13 @@ package plan
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/health"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/order"
 	"github.com/evenkeel-dev/evenkeel/internal/owner"
@@ -35,7 +31,7 @@ func (p *pass) guard(ctx context.Context, s *Step) (string, error) {
 	if s.ID == object.NewID(object.Namespace, "", p.Cluster.StateNamespace) {
 		return "it is evenkeel's own namespace", nil
 	}
-	if user, err := p.stillUsedBy(ctx, s.ID); user != "" || err != nil {
+	if user, err := p.stillReadBy(ctx, s.ID); user != "" || err != nil {
 		return user, err
 	}
 	if s.Live.Annotations[object.PruneAnnotation] == "true" {
@@ -43,7 +39,7 @@ func (p *pass) guard(ctx context.Context, s *Step) (string, error) {
 	}
 	const wayOut = `. To prune it, annotate it with ` + object.PruneAnnotation + `: "true"`
 	if guarded(s.ID) {
-		return "deleting it would delete " + p.contents(ctx, s.ID) + wayOut, nil
+		return "deleting it would delete " + p.contents(ctx, s.ID) + p.survivor(ctx, s.ID) + wayOut, nil
 	}
 	if own, err := p.ownAccess(ctx, s.ID); !own || err != nil {
 		return "", err
@@ -51,48 +47,80 @@ func (p *pass) guard(ctx context.Context, s *Step) (string, error) {
 	return "evenkeel's own access depends on it" + wayOut, nil
 }
 
-// stillUsedBy returns what would be deleted with an object, or broken by its
-// deletion, although it is staying. No mark overrides this.
-func (p *pass) stillUsedBy(ctx context.Context, id object.ID) (string, error) {
-	if id.Is(object.Namespace) || id.Is(object.CRD) {
-		var inside []object.ID
-		for wanted := range p.Siblings.claims {
-			if id.Is(object.Namespace) && wanted.Namespace == id.Name && !object.ClusterScoped(wanted.GroupKind()) ||
-				id.Is(object.CRD) && p.definedBy(ctx, wanted.GroupKind()) == id.Name {
-				inside = append(inside, wanted)
-			}
+// keepContainers keeps a Namespace or CRD that would take with it something that
+// stays. No mark on the container overrides this.
+func (p *pass) keepContainers(ctx context.Context) {
+	// A kept CRD is in no namespace, so one round is enough.
+	for _, s := range p.plan.Prunes {
+		if s.Action != Prune || s.Live == nil || s.Live.DeletionTimestamp != nil {
+			continue
 		}
-		if len(inside) > 0 {
-			return fmt.Sprintf("deleting it would delete %s, including %s, which is still in git", p.contents(ctx, id), slices.MinFunc(inside, object.Compare)), nil
+		if survivor := p.survivor(ctx, s.ID); survivor != "" {
+			s.Action, s.Err, s.Note = Keep, nil, "is kept, not pruned: deleting it would delete "+p.contents(ctx, s.ID)+survivor
 		}
 	}
+}
+
+// survivor names an object in a Namespace or of a CRD that is to stay, as a clause, or returns "".
+func (p *pass) survivor(ctx context.Context, container object.ID) string {
+	if !container.Is(object.Namespace) && !container.Is(object.CRD) {
+		return ""
+	}
+	inside := func(id object.ID) bool {
+		if container.Is(object.CRD) {
+			return p.definedBy(ctx, id.GroupKind()) == container.Name
+		}
+		return id.Namespace == container.Name && !object.ClusterScoped(id.GroupKind())
+	}
+	wanted := slices.DeleteFunc(slices.Collect(maps.Keys(p.Siblings.claims)), func(id object.ID) bool { return !inside(id) })
+	if len(wanted) > 0 {
+		return fmt.Sprintf(", including %s, which is still in git", slices.MaxFunc(wanted, object.Compare))
+	}
+	if i := slices.IndexFunc(p.plan.Prunes, func(s *Step) bool { return s.Action == Keep && inside(s.ID) }); i >= 0 {
+		return fmt.Sprintf(", including %s, which is kept", p.plan.Prunes[i].ID)
+	}
+	return ""
+}
+
+// stillReadBy returns the workload whose pods may yet read a ConfigMap or Secret
+// of an earlier revision, although we do not wait for its rollout.
+func (p *pass) stillReadBy(ctx context.Context, id object.ID) (string, error) {
 	if !id.Is(object.ConfigMap) && !id.Is(object.Secret) {
 		return "", nil
 	}
-	// A workload that we leave alone still runs on the inputs of an earlier revision.
-	for _, s := range p.leftAlone() {
+	for _, s := range p.unawaited() {
+		if s.ID.Namespace != id.Namespace {
+			continue
+		}
 		u, err := p.View.Get(ctx, s.ID)
-		if err != nil {
-			return "", err
+		if u == nil {
+			if err != nil {
+				return "", err
+			}
+			continue
 		}
 		path, _ := object.PodTemplatePath(s.ID.GroupKind())
-		if u != nil && slices.Contains(order.PodInputs(s.ID.Namespace, object.MapAt(u.Object, append(path, "spec")...)), id) {
-			return s.ID.String() + " is left alone, and still uses it", nil
+		if s.Action != Unchanged && slices.Contains(order.PodInputs(id.Namespace, object.MapAt(u.Object, append(path, "spec")...)), id) {
+			return s.ID.String() + " is not rolled out, and still uses it", nil
+		}
+		if health.HasOldPods(u) {
+			return s.ID.String() + " has pods of an earlier revision, which may use it", nil
 		}
 	}
 	return "", nil
 }
 
-func (p *pass) leftAlone() []*Step {
-	if p.skipped == nil {
-		p.skipped = []*Step{}
+// unawaited returns the workloads that count as ready without having rolled out.
+func (p *pass) unawaited() []*Step {
+	if p.stalled == nil {
+		p.stalled = []*Step{}
 		for _, s := range p.plan.Steps {
-			if _, runsPods := object.PodTemplatePath(s.ID.GroupKind()); runsPods && s.Action == Skip {
-				p.skipped = append(p.skipped, s)
+			if _, runsPods := object.PodTemplatePath(s.ID.GroupKind()); runsPods && (s.Action == Skip || health.RollsByHand(s.Object.Object)) {
+				p.stalled = append(p.stalled, s)
 			}
 		}
 	}
-	return p.skipped
+	return p.stalled
 }
 
 // definedBy returns the name of the CRD behind a kind, or "".
@@ -129,72 +157,4 @@ func (p *pass) contents(ctx context.Context, id object.ID) string {
 		return "every object of its kind", nil
 	})
 	return text
-}
-
-// ownAccess reports whether an object is evenkeel's ServiceAccount, a binding
-// that names evenkeel, or the role of such a binding.
-func (p *pass) ownAccess(ctx context.Context, id object.ID) (bool, error) {
-	if !id.IsRBAC() && !id.Is(object.ServiceAccount) {
-		return false, nil
-	}
-	names, err := remember(p.Planner, ownIdentity{}, func() ([]string, error) { return whoAmI(ctx, p.Cluster) })
-	if err != nil || !id.IsRBAC() {
-		return slices.Contains(names, accountUser(id.Namespace, id.Name)), err
-	}
-	for _, kind := range []schema.GroupKind{object.RoleBinding, object.ClusterRoleBinding} {
-		bindings, err := p.View.List(ctx, kind, id.Namespace)
-		if err != nil && !apierrors.IsForbidden(err) {
-			return false, err
-		}
-		if slices.ContainsFunc(bindings, func(b *unstructured.Unstructured) bool {
-			return binds(b, names) && (object.IDOf(b) == id || grants(b, id))
-		}) {
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
-func accountUser(namespace, name string) string {
-	return "system:serviceaccount:" + namespace + ":" + name
-}
-
-func binds(binding *unstructured.Unstructured, names []string) bool {
-	return slices.ContainsFunc(object.MapsAt(binding.Object, "subjects"), func(subject object.Map) bool {
-		name := object.StringAt(subject, "name")
-		if subject["kind"] == "ServiceAccount" {
-			namespace := object.StringAt(subject, "namespace")
-			if namespace == "" {
-				namespace = binding.GetNamespace()
-			}
-			name = accountUser(namespace, name)
-		}
-		return slices.Contains(names, name)
-	})
-}
-
-func grants(binding *unstructured.Unstructured, role object.ID) bool {
-	ref := object.MapAt(binding.Object, "roleRef")
-	return ref["kind"] == role.Kind && ref["name"] == role.Name && (role.Namespace == "" || role.Namespace == binding.GetNamespace())
-}
-
-// whoAmI returns the users and groups that evenkeel acts as, without the groups that take in everyone.
-func whoAmI(ctx context.Context, c *cluster.Cluster) ([]string, error) {
-	var names []string
-	for _, conn := range slices.Compact([]*cluster.Cluster{c, c.State}) {
-		client, err := authenticationclient.NewForConfigAndClient(conn.Config, conn.HTTP)
-		if err != nil {
-			return nil, err
-		}
-		review, err := client.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if cluster.Transient(err) {
-			return nil, fmt.Errorf("asking the cluster who evenkeel is: %w", err)
-		}
-		if err == nil {
-			names = append(append(names, review.Status.UserInfo.Username), slices.DeleteFunc(review.Status.UserInfo.Groups, func(group string) bool {
-				return strings.HasPrefix(group, "system:")
-			})...)
-		}
-	}
-	return names, nil
 }

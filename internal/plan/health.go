@@ -26,18 +26,30 @@ func (p *pass) tracks(s *Step) bool {
 
 // Health judges the object of a step that has nothing left to write.
 func (pl *Planner) Health(ctx context.Context, b *bundle.Bundle, inv *inventory.Inventory, s *Step) health.Verdict {
-	if s.Action != Unchanged {
-		return health.Verdict{Ready: true} // What is left alone is not waited for.
+	if s.Action != Unchanged && !s.unrepaired {
+		return health.Verdict{Ready: true} // What is paused or optional is not waited for.
 	}
 	if s.ID.Is(object.CRD) {
 		return pl.established(ctx, s.Object.Object)
 	}
 	e, _ := inv.Get(s.ID)
+	if s.unrepaired {
+		if s.Live == nil && health.Rules(b.Spec.Ready).Tracks(s.ID.GroupKind()) {
+			return health.Verdict{Final: true, Reason: "is missing"}
+		}
+		if s.Live != nil {
+			e.UID, e.Generation = s.Live.UID, s.Live.Generation
+		}
+	}
 	verdict := pl.HealthOf(ctx, b.Spec.Ready, s.Resource, e, s.Live != nil)
-	if verdict.Final && s.ID.Is(object.Job) && e.Failure == "" {
-		e.Failure = verdict.Reason
+	// How a Job was last seen decides what its absence will mean.
+	if s.ID.Is(object.Job) && !s.unrepaired {
+		if verdict.Final && e.Failure == "" {
+			e.Failure = verdict.Reason
+			pl.View.Wake()
+		}
+		e.Unfinished = !verdict.Ready
 		inv.Set(e)
-		pl.View.Wake()
 	}
 	return verdict
 }

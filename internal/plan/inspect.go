@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -34,6 +35,9 @@ type comparison struct {
 // otherwise by asking the server.
 func (p *pass) inspect(ctx context.Context) {
 	steps := p.plan.Steps
+	if p.doubts == nil {
+		p.doubts = map[object.ID]bool{}
+	}
 	found := p.find(ctx)
 	unsure := make([]bool, len(steps))
 	parallel.Each(len(steps), func(i int) { unsure[i] = p.triage(ctx, steps[i], found[i]) })
@@ -68,6 +72,9 @@ func (p *pass) inspect(ctx context.Context) {
 		}
 		if s.Action == Unchanged {
 			p.Inventory.Set(s.Entry)
+			delete(p.doubts, s.ID)
+		} else if unsure[i] && s.Live != nil {
+			p.doubts[s.ID] = true
 		}
 		if s.Action == Skip || s.Action == Unknown && s.Note != "" {
 			p.warnf(s.ID, "%s", s.Note)
@@ -104,11 +111,8 @@ func (p *pass) find(ctx context.Context) []live.Found {
 	return found
 }
 
-// hasRun reports whether a Job with this content has been created before. One that
-// failed, and that only a person can have deleted, is meant to run again.
-func hasRun(e inventory.Entry, w *wanted) bool {
-	return w.id.Is(object.Job) && e.UID != "" && e.Digest == w.digest && (e.Failure == "" || e.Expires)
-}
+// hasRun reports whether a Job with this content has run before.
+func hasRun(e inventory.Entry, w *wanted) bool { return e.Ran() && e.Digest == w.digest }
 
 // triage decides what it can without a request, and reports whether more is needed.
 func (p *pass) triage(ctx context.Context, s *Step, found live.Found) (unsure bool) {
@@ -125,12 +129,16 @@ func (p *pass) triage(ctx context.Context, s *Step, found live.Found) (unsure bo
 	switch kindErr := p.desired.kinds[w.gvk].err; {
 	case w.object.Encrypted:
 		s.Action, s.Note = Unknown, "is encrypted, and not compared"
+	case p.Siblings.claims[s.ID] != "" && p.Siblings.claims[s.ID] != p.name:
+		// This is the last good revision of a bundle whose next one gives the object away.
+		s.Action, s.Note = Skip, "has moved to bundle "+p.Siblings.claims[s.ID]
 	case found.Err != nil:
 		p.unreadable(s, found.Err)
 	case p.blind() && s.Live != nil && (recorded.Masked || recorded.UID == ""):
 		s.Action, s.Note = Unknown, "may hold a value from a Secret that may not be read, and is not compared"
 	case s.Live != nil && s.Live.Annotations[object.PausedAnnotation] == "true":
 		s.Action, s.Note = Skip, "is paused by "+object.PausedAnnotation+", and left alone"
+		p.lookAgain(s, time.Minute)
 	case kindErr != nil:
 		p.unserved(s, kindErr)
 	case s.Live == nil:
@@ -138,10 +146,19 @@ func (p *pass) triage(ctx context.Context, s *Step, found live.Found) (unsure bo
 		return s.Action == Create
 	case s.Live.DeletionTimestamp != nil:
 		s.Action, s.Err = Create, terminating(s.Live)
+		p.lookAgain(s, time.Second)
 	default:
 		return p.present(ctx, s, recorded)
 	}
 	return false
+}
+
+// lookAgain polls an object that lacks our label, and that no watch therefore follows.
+func (p *pass) lookAgain(s *Step, after time.Duration) {
+	if s.Live.Labels[object.BundleLabel] != p.name {
+		p.View.Observe(s.Ref(), nil)
+		p.View.WakeAt(p.now.Add(after))
+	}
 }
 
 func (p *pass) unreadable(s *Step, err error) {
@@ -175,7 +192,7 @@ func (p *pass) absent(s *Step, recorded inventory.Entry) {
 	switch {
 	case hasRun(recorded, s.wanted):
 	case s.Cause == Repair && p.Options.ReportDrift:
-		s.Action, s.Note = Skip, "has drifted, and is not repaired: it was deleted"
+		s.reportDrift("it was deleted")
 	default:
 		if s.Action = Create; s.Cause == Repair {
 			p.strike(s, Drift{}, false)
@@ -207,7 +224,7 @@ func (p *pass) present(ctx context.Context, s *Step, recorded inventory.Entry) (
 		return false
 	}
 	s.Entry.Rules = rulesDigest(rules)
-	return p.Verify || s.Cause != Repair || s.Entry.Rules != recorded.Rules || !p.cleared(s)
+	return p.Verify || p.doubts[s.ID] || s.Cause != Repair || s.Entry.Rules != recorded.Rules || !p.cleared(s)
 }
 
 // movesHere reports whether an object's bundle is a sibling that has let it go.

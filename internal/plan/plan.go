@@ -162,6 +162,8 @@ type Step struct {
 	key       inventory.Key
 	predicted *unstructured.Unstructured
 	notBefore time.Time
+	// unrepaired is set on an object whose drift is only reported.
+	unrepaired bool
 	// behind keeps a task from running for as long as plans have that step.
 	behind *Step
 }

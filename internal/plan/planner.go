@@ -36,6 +36,9 @@ type Planner struct {
 	comparisons map[object.ID]comparison
 	migrations  map[object.ID]migration
 	setbacks    map[setbackKey]setback
+	// doubts are the objects that a comparison found to differ. Until they are
+	// written, their metadata does not clear them.
+	doubts map[object.ID]bool
 	// grantedAt is when the bundle last wrote a role or binding.
 	grantedAt time.Time
 	facts     sync.Map // of slow look-ups, by a key of the looker's own type
@@ -70,8 +73,8 @@ type pass struct {
 	// standIns are git's objects that a task fulfils in place of an apply.
 	standIns    map[object.ID]bool
 	autoscalers autoscalers
-	// skipped are the workloads that are left alone.
-	skipped []*Step
+	// stalled is what unawaited found.
+	stalled []*Step
 	// undryable are the kinds for which a dry run was forbidden.
 	undryable sync.Map
 	readOnly  atomic.Bool

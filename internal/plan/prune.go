@@ -44,6 +44,7 @@ func (p *pass) planPrunes(ctx context.Context) {
 		reachable[i].Live = found.Meta
 		p.decidePrune(ctx, reachable[i], found.Err)
 	}
+	p.keepContainers(ctx)
 	slices.SortStableFunc(p.plan.Prunes, func(a, b *Step) int { return cmp.Compare(b.Entry.Rank, a.Entry.Rank) })
 
 	doomed, had := 0, p.Inventory.Len()
@@ -97,12 +98,12 @@ func (p *pass) decidePrune(ctx context.Context, s *Step, err error) {
 		s.Note = "is not pruned: it is no longer marked as this bundle's"
 	case s.Live.Labels[object.StateLabel] != "" || slices.ContainsFunc(p.plan.Certificates, serving):
 		s.Note = "is not pruned: it holds a certificate or other state of evenkeel's"
-	case s.Live.DeletionTimestamp != nil:
-		s.Action, s.Err = Prune, terminating(s.Live)
 	case p.Options.Prune == PruneNever:
 		if s.Action = Keep; !p.Deleting {
 			s.Note = "has left git, and is kept: pruning is off"
 		}
+	case s.Live.DeletionTimestamp != nil:
+		s.Action, s.Err = Prune, terminating(s.Live)
 	default:
 		reason, err := p.guard(ctx, s)
 		if s.Action, s.Err = Prune, p.setbackOf(s); err != nil {

@@ -48,7 +48,7 @@ func (s *Step) ownedDigest(meta *metav1.ObjectMeta) string {
 func (s *Step) inSync(meta *metav1.ObjectMeta) inventory.Entry {
 	e := s.Entry
 	if e.UID != meta.UID {
-		e.Failure = ""
+		e.Failure, e.Unfinished = "", false
 	}
 	e.UID, e.Digest, e.ResourceVersion, e.Generation, e.Owned = meta.UID, s.wanted.digest, meta.ResourceVersion, meta.Generation, ""
 	if meta.Generation != 0 {

@@ -52,16 +52,37 @@ func (p *pass) rejected(ctx context.Context, s *Step, before *unstructured.Unstr
 		return
 	}
 	switch s.Err = s.irreplaceable(err); {
+	case s.Cause == Repair && s.Live.UID == s.Entry.UID:
+		// Git is the same and the field cannot have changed: a webhook rewrote it at creation.
+		if p.cleared(s) {
+			s.Action, s.Err, s.Before, s.After = Unchanged, nil, nil, nil
+		} else {
+			s.Err = problem.Hint(fmt.Errorf("has drifted, and cannot be repaired: %w", err),
+				"name the field that a webhook rewrites in %s", object.IgnoreAnnotation)
+		}
 	case s.Err != nil:
 	case s.Cause == Repair && p.Options.ReportDrift:
-		s.Action, s.Err, s.Note = Skip, nil, "has drifted in an immutable field, and is not repaired"
+		s.reportDrift("someone has made it anew, with other immutable fields")
+	case s.Cause == FromGit && s.Entry.Digest == "" && s.ID.Is(object.Job):
+		s.Err = problem.Hint(immutableError(err), "the inventory does not say what this Job ran for; delete the Job to have it run again")
 	default:
-		s.Write = write.Request{Bundle: p.name, Resource: s.Resource, Content: s.Object.Object}
+		s.Write = write.Request{Bundle: p.name, Resource: s.Resource, Content: p.successor(ctx, s, before)}
 		if s.Err = p.replaceable(ctx, s, before); s.Err == nil {
 			_, s.Restarts = object.PodTemplatePath(s.ID.GroupKind())
 			s.Action, s.Entry.Rules = Replace, ""
 		}
 	}
+}
+
+// successor returns the object that replaces before: git's, at the size that an autoscaler chose.
+func (p *pass) successor(ctx context.Context, s *Step, before *unstructured.Unstructured) object.Map {
+	count := object.At(before.Object, "spec", "replicas")
+	if path, _ := p.autoscaled(ctx, s); path == nil || count == nil || object.MapAt(s.Object.Object, "spec") == nil {
+		return s.Object.Object
+	}
+	next := s.Object.DeepCopy().Object
+	object.MapAt(next, "spec")["replicas"] = count
+	return next
 }
 
 // irreplaceable returns why a change to an immutable field is refused, or nil if

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -75,8 +76,8 @@ func rulesDigest(rules []fields.Rule) string {
 	return inventory.Key(nil).Digest(fmt.Sprint(rules))
 }
 
-// autoscalers are the workloads that a HorizontalPodAutoscaler targets, in git or
-// in the cluster. They are read once a pass, when first asked for.
+// autoscalers are the workloads that a HorizontalPodAutoscaler in the cluster
+// targets. They are read once a pass, when first asked for.
 type autoscalers struct {
 	mu      sync.Mutex
 	targets map[object.ID]bool
@@ -95,17 +96,12 @@ func (p *pass) autoscaled(ctx context.Context, s *Step) (fields.Pattern, error) 
 	defer a.mu.Unlock()
 	if a.targets == nil {
 		a.targets, a.read = map[object.ID]bool{}, map[string]error{}
-		for _, step := range p.plan.Steps {
-			if step.wanted.id.Is(object.Autoscaler) {
-				a.add(step.wanted.object.Object)
-			}
-		}
 	}
 	err, read := a.read[s.ID.Namespace]
 	if !read && !a.all {
 		list, all, listErr := p.View.Autoscalers(ctx, s.ID.Namespace)
 		for _, u := range list {
-			a.add(u.Object)
+			a.targets[scaleTarget(u.Object, u.GetNamespace())] = true
 		}
 		a.read[s.ID.Namespace], a.all, err = listErr, all, listErr
 	}
@@ -116,7 +112,7 @@ func (p *pass) autoscaled(ctx context.Context, s *Step) (fields.Pattern, error) 
 	scaled := err != nil && slices.ContainsFunc(s.Live.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
 		return e.Subresource == "scale" && e.Manager == "kube-controller-manager"
 	})
-	if !scaled && !a.targets[s.ID] && !a.targets[object.ID{Kind: s.ID.Kind, Namespace: s.ID.Namespace, Name: s.ID.Name}] {
+	if target := (object.ID{Kind: s.ID.Kind, Namespace: s.ID.Namespace, Name: s.ID.Name}); !scaled && !a.targets[target] && !p.Siblings.scaled[target] {
 		return nil, nil
 	}
 	if crd := p.Siblings.crds[kind]; crd != nil {
@@ -129,8 +125,11 @@ func (p *pass) autoscaled(ctx context.Context, s *Step) (fields.Pattern, error) 
 	return fields.Field("spec", "replicas"), nil
 }
 
-func (a *autoscalers) add(hpa object.Map) {
-	ref := object.MapAt(hpa, "spec", "scaleTargetRef")
-	gvk := schema.FromAPIVersionAndKind(object.StringAt(ref, "apiVersion"), object.StringAt(ref, "kind"))
-	a.targets[object.NewID(gvk.GroupKind(), object.StringAt(hpa, "metadata", "namespace"), object.StringAt(ref, "name"))] = true
+// scaledObject is KEDA's autoscaler. It makes a HorizontalPodAutoscaler, but only a moment later.
+var scaledObject = schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"}
+
+// scaleTarget leaves out the group, as an autoscaler may.
+func scaleTarget(autoscaler object.Map, namespace string) object.ID {
+	ref := object.MapAt(autoscaler, "spec", "scaleTargetRef")
+	return object.ID{Kind: cmp.Or(object.StringAt(ref, "kind"), object.Deployment.Kind), Namespace: namespace, Name: object.StringAt(ref, "name")}
 }

@@ -74,6 +74,7 @@ func (pl *Planner) Settle(s *Step, err error) {
 		return
 	}
 	if err == nil {
+		delete(pl.doubts, s.ID)
 		if delete(pl.setbacks, key); s.ID.IsRBAC() {
 			pl.grantedAt = time.Now()
 		}

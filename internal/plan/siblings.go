@@ -19,11 +19,13 @@ type Siblings struct {
 	claims      map[object.ID]string
 	crds        map[schema.GroupKind]*unstructured.Unstructured
 	certManager bool
+	// scaled are the workloads that an autoscaler of the config targets.
+	scaled map[object.ID]bool
 }
 
 // NewSiblings indexes the bundles of a config.
 func NewSiblings(bundles []*bundle.Bundle) *Siblings {
-	s := &Siblings{rendered: map[string]bool{}, claims: map[object.ID]string{}, crds: map[schema.GroupKind]*unstructured.Unstructured{}}
+	s := &Siblings{scaled: map[object.ID]bool{}, rendered: map[string]bool{}, claims: map[object.ID]string{}, crds: map[schema.GroupKind]*unstructured.Unstructured{}}
 	for _, b := range bundles {
 		if s.rendered[b.Spec.Name] = b.Err == nil; b.Err != nil {
 			s.failed = append(s.failed, b.Spec.Name)
@@ -36,7 +38,9 @@ func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 			}
 			// Whether the kind has namespaces is the cluster's to say; only one of these can exist.
 			id.Namespace = cmp.Or(id.Namespace, defaultNamespace(b))
-			s.claims[id] = b.Spec.Name
+			if s.claims[id] = b.Spec.Name; id.Is(object.Autoscaler) || id.Is(scaledObject) {
+				s.scaled[scaleTarget(o.Object, id.Namespace)] = true
+			}
 			if !object.Builtin(id.Group) || object.ClusterScoped(id.GroupKind()) {
 				id.Namespace = ""
 				s.claims[id] = b.Spec.Name

@@ -21,8 +21,9 @@ type standing struct {
 	elsewhere bool
 	// ready is set once the bundle is applied and healthy, and stuck if it will not be.
 	ready, stuck bool
-	// prunes is set while it has objects to delete, and prunesCustom if some are custom resources.
-	prunes, prunesCustom bool
+	// planned is set once it is known whether it has objects to delete (prunes),
+	// and whether some are custom resources.
+	planned, prunes, prunesCustom bool
 }
 
 // board is where bundles post their standing.
@@ -49,17 +50,17 @@ func (b *board) post(name string, s standing) {
 }
 
 // read returns a bundle's standing with w's revision, and wakes w when that may have changed.
-func (b *board) read(w *worker, name string) (s standing, posted bool) {
+func (b *board) read(w *worker, name string) standing {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.readers == nil {
 		b.readers = map[*worker]bool{}
 	}
 	b.readers[w] = true
-	if s = b.standings[name]; s.rev != w.rev {
-		return standing{}, false
+	if s := b.standings[name]; s.rev == w.rev {
+		return s
 	}
-	return s, true
+	return standing{}
 }
 
 // dependencies lists the bundles that b depends on, directly or not.
@@ -80,7 +81,7 @@ func (rev *revision) dependencies(b *bundle.Bundle) []string {
 // gate returns the dependency that the bundle's changes wait for, if any.
 func (w *worker) gate(ctx context.Context, b *bundle.Bundle) error {
 	for _, name := range w.rev.dependencies(b) {
-		s, _ := w.board.read(w, name)
+		s := w.board.read(w, name)
 		switch {
 		case s.ready:
 		case s.stuck:
@@ -117,8 +118,8 @@ func (w *worker) pruneTurn(b *bundle.Bundle, p *plan.Plan) error {
 		if name == w.name || !dependant && (!removesMachinery || slices.Contains(w.rev.dependencies(b), name)) {
 			continue
 		}
-		s, posted := w.board.read(w, name)
-		if posted && !s.prunesCustom && (!dependant || !s.prunes) {
+		s := w.board.read(w, name)
+		if s.planned && !s.prunesCustom && (!dependant || !s.prunes) || s.elsewhere && w.opts.Continuous {
 			continue
 		}
 		what := fmt.Sprintf("waits to be pruned after the objects of bundle %s", name)

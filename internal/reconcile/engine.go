@@ -50,6 +50,10 @@ type Revision struct {
 	Config string
 	// Render, if set, renders a bundle again from the same files.
 	Render func(context.Context, *bundle.Bundle) *bundle.Bundle
+	// Fetched is when the files were read, and Superseded, if set, asks the source
+	// whether it has moved on since.
+	Fetched    time.Time
+	Superseded func(context.Context) (bool, error)
 }
 
 // revision is a Revision, indexed.

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,11 @@ func (w *worker) pass(ctx context.Context, b *bundle.Bundle, r *Report, s *stand
 		return err
 	}
 	if p.Refusal != nil {
-		r.add(p.Refusal)
-		return nil
+		// status must not go on saying that all is well, unless the inventory is another's.
+		if r.add(p.Refusal); p.Inventory.UID == "" || !plan.SameRepository(w.inventory.Repository, b) || w.opts.Vet != nil {
+			return nil
+		}
+		return w.record(ctx, r)
 	}
 	current := len(r.Errors) == 0
 	if w.adopt(b); p.Release != nil && !w.provisional() {
@@ -44,7 +48,7 @@ func (w *worker) pass(ctx context.Context, b *bundle.Bundle, r *Report, s *stand
 	x.Release(p)
 	w.noteReleases(p)
 	r.Warnings, r.Notes, r.Contested, r.Certificates = p.Warnings, p.Notes, p.Contested, p.Certificates
-	s.prunes, s.prunesCustom = hasPrunes(p), prunesCustom(p)
+	s.planned, s.prunes, s.prunesCustom = current, hasPrunes(p), prunesCustom(p)
 
 	if len(p.Work) > 0 {
 		if err := w.confirmLease(ctx); err != nil {
@@ -99,23 +103,30 @@ func (w *worker) makePlan(ctx context.Context, b *bundle.Bundle, gate func() err
 }
 
 func (w *worker) planWith(ctx context.Context, in plan.Input) (*plan.Plan, error) {
-	if w.inventory == nil || in.Verify && w.opts.Continuous {
-		stored, err := inventory.Load(ctx, w.cluster, w.name)
-		switch {
-		case err != nil:
-			return nil, err
-		case w.inventory == nil && stored == nil:
-			w.inventory = inventory.New(w.name)
-		case w.inventory == nil:
-			w.inventory = stored
-		case stored == nil:
-			w.inventory.Forget()
-		}
+	if err := w.loadInventory(ctx, in.Verify && w.opts.Continuous); err != nil {
+		return nil, err
 	}
 	if in.Inventory = w.inventory; !w.opts.Preview {
 		w.planner.Local = predict.NewLocal(w.cluster) // It remembers schemas for good.
 	}
 	return w.planner.Plan(ctx, in)
+}
+
+// loadInventory reads the inventory unless we have it. With check, it makes sure
+// that the one we have is still stored.
+func (w *worker) loadInventory(ctx context.Context, check bool) error {
+	if w.inventory != nil && !check {
+		return nil
+	}
+	stored, err := inventory.Load(ctx, w.cluster, w.name)
+	switch {
+	case err != nil:
+	case w.inventory == nil:
+		w.inventory = cmp.Or(stored, inventory.New(w.name))
+	case stored == nil:
+		w.inventory.Forget()
+	}
+	return err
 }
 
 // adopt makes the inventory that of a bundle whose plan has been accepted.
@@ -173,15 +184,6 @@ func (w *worker) noteReleases(p *plan.Plan) {
 			}
 		}
 	}
-}
-
-// confirmLease makes sure of the Lease before a loop's first write in a while,
-// which may come between two renewals.
-func (w *worker) confirmLease(ctx context.Context) error {
-	if !w.opts.Continuous {
-		return nil
-	}
-	return w.lock.Renew(ctx)
 }
 
 // judge fills in the bundle's health.

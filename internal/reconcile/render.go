@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"path"
+	"sync"
+	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
@@ -16,9 +18,9 @@ import (
 // ErrNoName is the error for a bundle without a name: its inventory needs one.
 var ErrNoName = errors.New("the bundle has no name")
 
-// Render renders a tree's bundles for a cluster.
-func Render(ctx context.Context, c *cluster.Cluster, tree *source.Tree, how load.Options, opts Options) (Revision, error) {
-	var r Revision
+// Render renders the bundles of a tree that was just fetched from src, for a cluster.
+func Render(ctx context.Context, c *cluster.Cluster, src *source.Source, tree *source.Tree, how load.Options, opts Options) (Revision, error) {
+	r := Revision{Fetched: time.Now(), Superseded: superseded(src, tree)}
 	if load.HasConfig(tree) {
 		if r.Config = tree.Path; path.Base(tree.Path) == config.FileName {
 			r.Config = path.Dir(tree.Path)
@@ -34,4 +36,22 @@ func Render(ctx context.Context, c *cluster.Cluster, tree *source.Tree, how load
 		return load.Bundle(ctx, tree, b.Spec, how, bundles...)
 	}
 	return r, err
+}
+
+// superseded lets the bundles of a config, which all ask at once, share one answer.
+func superseded(src *source.Source, tree *source.Tree) func(context.Context) (bool, error) {
+	var mu sync.Mutex
+	var answered time.Time
+	var moved bool
+	var failure error
+	return func(ctx context.Context) (bool, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !moved && time.Since(answered) > time.Second {
+			var now *source.Tree
+			now, failure = src.Fetch(ctx)
+			answered, moved = time.Now(), failure == nil && now.Version != tree.Version
+		}
+		return moved, failure
+	}
 }

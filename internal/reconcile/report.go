@@ -132,13 +132,16 @@ type Outcome struct {
 // Converged reports whether nothing has failed, waits or is unready.
 func (r *Report) Converged() bool { return r.State == inventory.Synced && r.Health != Unhealthy }
 
+// Superseded reports whether the bundle was left alone because the source has moved on.
+func (r *Report) Superseded() bool { return errors.Is(errors.Join(r.Waiting...), ErrSuperseded) }
+
 // add files an error as a failure or a wait.
 func (r *Report) add(err error) {
 	switch {
 	case err == nil:
 	case problem.Waiting(err):
 		r.Waiting = append(r.Waiting, err)
-		r.hopeful = r.hopeful || !errors.Is(err, plan.ErrBehindFailure)
+		r.hopeful = r.hopeful || !errors.Is(err, plan.ErrBehindFailure) && !errors.Is(err, ErrSuperseded)
 	default:
 		r.Errors = append(r.Errors, problem.Split(err)...)
 	}

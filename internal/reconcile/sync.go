@@ -108,7 +108,7 @@ func (w *worker) converge(ctx context.Context, deadline time.Time) *Report {
 		r.State = r.state()
 	}
 	if !r.Converged() {
-		s, _ := w.board.read(w, w.name)
+		s := w.board.read(w, w.name)
 		s.stuck = true
 		w.board.post(w.name, s)
 	}

@@ -40,6 +40,7 @@ type worker struct {
 	lock *lease.Lock
 	// held is the context of the Lease, or nil.
 	held      context.Context
+	vouched   bool
 	inventory *inventory.Inventory
 	savedAt   time.Time
 	planner   *plan.Planner
@@ -131,6 +132,7 @@ func (w *worker) mishap(r *Report, err error) {
 		pause = min(pause, time.Second)
 	case errors.Is(err, inventory.ErrChanged):
 		w.inventory, w.stale, r.hopeful, r.Retrying = nil, true, true, true
+	case problem.Waiting(err):
 	case cluster.Transient(err) || errors.Is(err, lease.ErrLost):
 		r.hopeful, r.Retrying = true, true
 	default:
@@ -149,12 +151,11 @@ func (w *worker) attempt(ctx context.Context, r *Report, s *standing) error {
 	if waits, err := w.awaitDependencies(ctx, r); waits || err != nil {
 		return err
 	}
-	b := w.bundle
-	if b.Err != nil {
-		if r.add(b.Err); w.good == nil {
-			return nil
-		}
-		b = w.good
+	// A render that failed writes nothing, not even a Lease.
+	b := w.inForce()
+	if b == nil {
+		r.add(w.bundle.Err)
+		return nil
 	}
 	if err := w.connect(b); err != nil {
 		return err
@@ -167,8 +168,14 @@ func (w *worker) attempt(ctx context.Context, r *Report, s *standing) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
 
+	if err := w.vouch(work); err != nil {
+		return err
+	}
+	if r.add(w.bundle.Err); w.inForce() == nil {
+		return nil
+	}
 	w.planner.View.Begin()
-	err := w.pass(work, b, r, s)
+	err := w.pass(work, w.inForce(), r, s)
 	w.due = w.planner.View.End()
 	if lost := context.Cause(w.held); lost != nil {
 		return fmt.Errorf("bundle %s: %w", w.name, lost)
@@ -177,6 +184,14 @@ func (w *worker) attempt(ctx context.Context, r *Report, s *standing) error {
 		return plan.ErrInterrupted
 	}
 	return err
+}
+
+// inForce returns the newest bundle that rendered, or nil.
+func (w *worker) inForce() *bundle.Bundle {
+	if w.bundle.Err != nil {
+		return w.good
+	}
+	return w.bundle
 }
 
 func (w *worker) connect(b *bundle.Bundle) error {
@@ -189,46 +204,6 @@ func (w *worker) connect(b *bundle.Bundle) error {
 	}
 	w.planner = w.newPlanner(id, w.name, w.wake)
 	return nil
-}
-
-// hold takes the bundle's Lease unless we have it.
-func (w *worker) hold(ctx context.Context) (err error) {
-	if w.held != nil && w.held.Err() == nil {
-		return nil
-	}
-	if w.held != nil || w.mishaps > 0 {
-		// Whoever has had the bundle meanwhile may have changed what we knew.
-		w.held, w.inventory, w.stale = nil, nil, w.bundle.Release != nil
-		w.planner.View.Close()
-	}
-	if w.lock == nil {
-		if w.lock, err = lease.New(w.cluster, w.name, w.opts.LeaseDuration); err != nil {
-			return err
-		}
-	}
-	attempt, cancel := context.WithTimeout(ctx, w.opts.LeaseDuration)
-	defer cancel()
-	if w.held, err = w.lock.Acquire(attempt, w.life); err == nil {
-		context.AfterFunc(w.held, w.wake)
-	}
-	return err
-}
-
-// finish saves what is unsaved, and lets go of the bundle.
-func (w *worker) finish(removed bool) {
-	if w.planner != nil {
-		w.planner.View.Close()
-	}
-	if w.held == nil || w.held.Err() != nil {
-		return
-	}
-	if w.inventory != nil && !removed && w.inventory.Stored().UID != "" {
-		ctx, cancel := context.WithTimeout(w.held, 5*time.Second)
-		defer cancel()
-		// What was announced is stored, so a failure here loses only time at the next sync.
-		_ = w.inventory.Save(ctx, w.cluster)
-	}
-	w.lock.Release(w.life, removed)
 }
 
 // rest waits until there is a reason for another pass, and reports whether there is one.

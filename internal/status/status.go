@@ -146,7 +146,7 @@ func (r reader) addObjects(ctx context.Context, b *Bundle, inv *inventory.Invent
 		switch {
 		case found.Err != nil:
 			b.Health, b.Warnings = reconcile.Unjudged, append(b.Warnings, fmt.Sprintf("%s cannot be read: %v", e.ID, found.Err))
-		case found.Meta == nil && (!e.Is(object.Job) || e.UID == ""):
+		case found.Meta == nil && !e.Ran():
 			b.Unready = append(b.Unready, Unready{e.ID, "is missing"})
 		case found.Meta != nil && found.Meta.Annotations[object.PausedAnnotation] == "true":
 			b.Paused = append(b.Paused, e.ID)

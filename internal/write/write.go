@@ -95,7 +95,7 @@ func (r Request) Apply(ctx context.Context, c *cluster.Cluster) (*unstructured.U
 		return stored, err
 	}
 	for tries := 1; ; tries++ {
-		patch := owner.Handover(Metadata(stored), r.Bundle)
+		patch := owner.Handover(r.Resource.Group, Metadata(stored), r.Bundle)
 		if patch == nil {
 			return stored, nil
 		}
@@ -119,7 +119,7 @@ func (r Request) prepare(ctx context.Context, client dynamic.ResourceInterface, 
 		}
 		return err
 	}
-	if patch := owner.Handover(r.Live, r.Bundle); patch != nil && r.TakeOver && inherits {
+	if patch := owner.Handover(r.Resource.Group, r.Live, r.Bundle); patch != nil && r.TakeOver && inherits {
 		if err := send(patch); err != nil {
 			return "", err
 		}

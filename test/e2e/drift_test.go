@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/evenkeel-dev/evenkeel/test/kubelet"
 )
 
 const imagePath = ".spec.template.spec.containers[?(@.name=='main')].image"
@@ -260,4 +262,44 @@ func TestAdopt(t *testing.T) {
 	e.Sync("--verify").Exit(0).Wrote(0)
 	e.WantField("Deployment/web", ".metadata.labels", `{"evenkeel.dev/bundle":"app"}`)
 	e.WantField("Deployment/web", ".metadata.generation", "1")
+}
+
+func TestDriftThatIsOnlyReportedHidesNoCrash(t *testing.T) {
+	e := newEnv(t)
+	e.Pods(kubelet.CrashLoop)
+	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1")})
+	e.Sync("--wait=false").Exit(0)
+	e.Patch("kubectl-scale", "Deployment/web", "{spec: {replicas: 2}}")
+	e.Sync("--drift=report", "--timeout=1s").Exit(1).Wrote(0).Says("Deployment/web is not ready")
+}
+
+func TestAutoscalerInAnotherBundle(t *testing.T) {
+	e := newEnv(t)
+	e.Bundle = ""
+	e.Repo.Commit(files{
+		"evenkeel.yaml": configYAML("one", "two, dependsOn: [one]"), "two/a.yaml": configMapYAML("a", "1"),
+		"one/web.yaml": strings.Replace(annotated(deploymentYAML("web", "web:1"), `evenkeel.dev/replace: "true"`), "replicas: 1", "replicas: 4", 1),
+	})
+	e.Sync("--wait=false").Exit(0)
+	e.Repo.Write(files{"two/hpa.yaml": "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}"})
+	e.Repo.Edit("one/web.yaml", "  replicas: 4\n", "")
+	e.Sync("--wait=false").Exit(0)
+	e.Repo.Edit("one/web.yaml", "app: web", "app: shop")
+	e.Sync("--wait=false").Exit(0).Says("Deployment/web replaced")
+	e.WantField("Deployment/web", ".spec.replicas", "4")
+}
+
+func TestAdoptIsNotNeededForAFinalizer(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	e.Sync().Exit(0)
+	e.Patch("helm-controller", "ConfigMap/a", "{metadata: {finalizers: [finalizers.fluxcd.io/hold]}}")
+	e.Sync().Exit(0).Wrote(0)
+	e.Delete("ConfigMap/a")
+	e.Evenkeel("delete", "app", "--orphan").Exit(0)
+
+	// Without our label, no watch tells when it is gone.
+	sync := e.Start(e.Args("sync")...).AwaitOutput("waits for its deletion to finish")
+	e.Patch("helm-controller", "ConfigMap/a", `[{op: remove, path: /metadata/finalizers}]`)
+	sync.Exit(0).Says("ConfigMap/a created")
 }

@@ -197,3 +197,15 @@ func TestDiscoveryThatIsPartlyDown(t *testing.T) {
 		t.Errorf("inventory %v, want a and w", entries)
 	}
 }
+
+func TestOrderAcrossBundles(t *testing.T) {
+	e := newEnv(t)
+	e.Bundle = ""
+	e.Repo.Commit(files{
+		"evenkeel.yaml": configYAML("one", "two"), "two/web.yaml": deploymentYAML("web", "web:1") + "      serviceAccountName: web\n",
+		"one/account.yaml": "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, annotations: {config.kubernetes.io/depends-on: /namespaces/$NS/ConfigMap/signal}}}",
+	})
+	sync := e.Start(e.Args("sync")...).AwaitOutput("which bundle one has yet to apply")
+	e.Apply("test", configMapYAML("signal", "1"))
+	sync.Exit(0).WroteInOrder("serviceaccounts/web", "deployments/web")
+}

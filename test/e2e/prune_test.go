@@ -150,7 +150,7 @@ func TestPruneWaitsForTheRollout(t *testing.T) {
 
 	e.Patch("kubectl-annotate", "Deployment/web", `{metadata: {annotations: {evenkeel.dev/paused: "true"}}}`)
 	e.Repo.Commit(release(4))
-	e.Sync().Exit(0).Wrote(1).Says("Deployment/web is paused", "is left alone, and still uses it")
+	e.Sync().Exit(0).Wrote(1).Says("Deployment/web is paused", "is not rolled out, and still uses it")
 	e.Evenkeel("status").Exit(0).Says("paused: $NS/Deployment/web")
 }
 
@@ -197,43 +197,38 @@ func TestDeleteOrphan(t *testing.T) {
 	e.WantField("Deployment/web", ".metadata.generation", "1")
 }
 
-func TestReplace(t *testing.T) {
+func TestPruneSparesWhatHoldsAKeptObject(t *testing.T) {
 	e := newEnv(t)
-	const replace = `evenkeel.dev/replace: "true"`
-	claim := "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: data\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n"
-	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace), "claim.yaml": annotated(claim, replace)})
-	e.Sync("--wait=false").Exit(0)
-	uid := e.Get("Deployment/web").GetUID()
-
-	moved := strings.ReplaceAll(deploymentYAML("web", "web:1"), "app: web", "app: shop")
-	e.Repo.Commit(files{"web.yaml": moved, "s.yaml": annotated(serviceYAML("s", ""), replace), "claim.yaml": annotated(strings.Replace(claim, "Once", "Many", 1), replace)})
-	e.Sync().Exit(2).Wrote(0).Says("spec.selector is immutable", replace, "spec.ports: Required value", "PersistentVolumeClaim is never replaced")
-
-	e.Repo.Commit(files{"web.yaml": annotated(moved, replace) + "      restartPolicy: Never\n", "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace), "claim.yaml": annotated(claim, replace)})
-	e.Sync().Exit(2).Wrote(0).Says("restartPolicy")
-	e.Repo.Commit(files{"web.yaml": annotated(moved, replace), "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace) + "  clusterIP: None\n"})
-	e.Sync("--wait=false").Exit(0).Wrote(4).Says("Deployment/web replaced", "Service/s replaced")
-	if e.Get("Deployment/web").GetUID() == uid {
-		t.Error("web was not replaced")
-	}
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1"), "leaving.yaml": `{apiVersion: v1, kind: Namespace, metadata: {name: $NS-own, annotations: {evenkeel.dev/prune: "true"}}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: s, namespace: $NS-own, annotations: {evenkeel.dev/prune: "false"}}}`})
+	e.Sync().Exit(0)
+	e.Repo.Remove("leaving.yaml")
+	e.Sync().Exit(0).Wrote(0).Says("including $NS-own/Secret/s, which is kept")
 }
 
-func TestJobRunsOnceForEachContent(t *testing.T) {
+func TestPruneSparesTheInputsOfOldPods(t *testing.T) {
 	e := newEnv(t)
-	e.Repo.Commit(files{"job.yaml": jobYAML("once", "job:1")})
-	e.Sync().Exit(0).Wrote(1)
-	e.Repo.Commit(files{"job.yaml": jobYAML("once", "job:2") + "  ttlSecondsAfterFinished: 0\n"})
-	e.Sync().Exit(0).Says("Job/once replaced")
-	e.AwaitGone("Job/once")
-	e.Sync("--verify").Exit(0).Wrote(0)
-	e.Evenkeel("status").Exit(0)
+	release := func(settings, rest string) files {
+		return files{"web.yaml": configMapYAML(settings, "1") + deploymentYAML("web", "web:1") + "        envFrom: [{configMapRef: {name: " + settings + "}}]\n" + rest}
+	}
+	e.Repo.Commit(release("old", ""))
+	e.Sync().Exit(0)
+	e.Repo.Commit(release("new", "  paused: true\n"))
+	e.Sync().Exit(0).Wrote(2).Says("has pods of an earlier revision")
+	e.Repo.Commit(release("new", ""))
+	e.Sync().Exit(0).Says("ConfigMap/old pruned")
+}
 
-	e.Kubelet.SetImage(e.Namespace, "job:3", kubelet.Failed)
-	e.Repo.Commit(files{"job.yaml": jobYAML("once", "job:3")})
-	e.Sync().Exit(1).Wrote(1).Says("Job/once is not ready", "failed")
-	e.Sync().Exit(1).Wrote(0)
-	e.Pods(kubelet.Ready)
-	e.Delete("Job/once")
-	e.AwaitGone("Job/once")
-	e.Sync().Exit(0).Wrote(1)
+func TestPruneWaitsForABundleThatIsRefused(t *testing.T) {
+	e := newEnv(t)
+	e.Bundle = ""
+	e.Repo.Commit(files{
+		"evenkeel.yaml": configYAML("one", "two"), "one/crd.yaml": crdYAML(false), "one/operator.yaml": deploymentYAML("operator", "operator:1"),
+		"two/widget.yaml": widgetYAML("w", "{}"), "two/README.md": "text",
+	})
+	e.Sync().Exit(0)
+	e.Repo.Remove("one/operator.yaml", "two/widget.yaml")
+	e.Sync().Exit(2).Wrote(0).Says("Deployment/operator waits to be pruned after the objects of bundle two")
+	e.Evenkeel("status", "two").Exit(1).Says("renders no objects")
 }

@@ -208,3 +208,33 @@ func TestRunStopsAtOnceWithoutItsLease(t *testing.T) {
 	e.Patch("kubectl-edit", "ConfigMap/a", `{data: {value: x}}`)
 	run.AwaitOutput("which other holds").Wrote(1)
 }
+
+func TestTakingALeaseRollsNothingBack(t *testing.T) {
+	for _, verb := range [][]string{{"run", "--interval=1h", "--lease-duration=2s"}, {"sync"}} {
+		t.Run(verb[0], func(t *testing.T) {
+			e := newEnv(t)
+			e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+			holder := e.Run().AwaitOutput("msg=healthy")
+			e.User = e.CP.Admin(t, e.Namespace+"-second")
+			next := e.Start(e.Args(verb[0], verb[1:]...)...).AwaitOutput("waits for Lease")
+			e.Repo.Commit(files{"a.yaml": configMapYAML("a", "2"), "b.yaml": configMapYAML("b", "1")})
+			e.Await("ConfigMap/b")
+			holder.Stop()
+			next.AwaitOutput("healthy").Wrote(0)
+		})
+	}
+}
+
+func TestRunLetsAMovedObjectGo(t *testing.T) {
+	e := newEnv(t)
+	e.Bundle = ""
+	e.Repo.Commit(files{"evenkeel.yaml": configYAML("one", "two"), "one/m.yaml": configMapYAML("m", "1"), "one/README.md": "text", "two/b.yaml": configMapYAML("b", "1")})
+	run := e.Run("--lease-duration=3s").AwaitOutput(`(1 created)" bundle=one`)
+	// Bundle one is left empty, so its last good revision stays in force.
+	e.Repo.Write(files{"two/m.yaml": configMapYAML("m", "2")})
+	e.Repo.Remove("one/m.yaml")
+	run.AwaitOutput("has moved to bundle two")
+	e.AwaitField("ConfigMap/m", ".data.value", "2")
+	e.awaitRenewals(2)
+	e.WantField("ConfigMap/m", ".metadata.managedFields[*].manager", "evenkeel/two")
+}

@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/object"
+)
+
+// ownAccess reports whether an object is evenkeel's ServiceAccount, a binding
+// that names evenkeel, or the role of such a binding.
+func (p *pass) ownAccess(ctx context.Context, id object.ID) (bool, error) {
+	if !id.IsRBAC() && !id.Is(object.ServiceAccount) {
+		return false, nil
+	}
+	names, err := remember(p.Planner, ownIdentity{}, func() ([]string, error) { return whoAmI(ctx, p.Cluster) })
+	if err != nil || !id.IsRBAC() {
+		return slices.Contains(names, accountUser(id.Namespace, id.Name)), err
+	}
+	for _, kind := range []schema.GroupKind{object.RoleBinding, object.ClusterRoleBinding} {
+		bindings, err := p.View.List(ctx, kind, id.Namespace)
+		if err != nil && !apierrors.IsForbidden(err) {
+			return false, err
+		}
+		if slices.ContainsFunc(bindings, func(b *unstructured.Unstructured) bool {
+			return binds(b, names) && (object.IDOf(b) == id || grants(b, id))
+		}) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func accountUser(namespace, name string) string {
+	return "system:serviceaccount:" + namespace + ":" + name
+}
+
+func binds(binding *unstructured.Unstructured, names []string) bool {
+	return slices.ContainsFunc(object.MapsAt(binding.Object, "subjects"), func(subject object.Map) bool {
+		name := object.StringAt(subject, "name")
+		if subject["kind"] == "ServiceAccount" {
+			namespace := object.StringAt(subject, "namespace")
+			if namespace == "" {
+				namespace = binding.GetNamespace()
+			}
+			name = accountUser(namespace, name)
+		}
+		return slices.Contains(names, name)
+	})
+}
+
+func grants(binding *unstructured.Unstructured, role object.ID) bool {
+	ref := object.MapAt(binding.Object, "roleRef")
+	return ref["kind"] == role.Kind && ref["name"] == role.Name && (role.Namespace == "" || role.Namespace == binding.GetNamespace())
+}
+
+// whoAmI returns the users and groups that evenkeel acts as, without the groups that take in everyone.
+func whoAmI(ctx context.Context, c *cluster.Cluster) ([]string, error) {
+	var names []string
+	for _, conn := range slices.Compact([]*cluster.Cluster{c, c.State}) {
+		client, err := authenticationclient.NewForConfigAndClient(conn.Config, conn.HTTP)
+		if err != nil {
+			return nil, err
+		}
+		review, err := client.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if cluster.Transient(err) {
+			return nil, fmt.Errorf("asking the cluster who evenkeel is: %w", err)
+		}
+		if err == nil {
+			names = append(append(names, review.Status.UserInfo.Username), slices.DeleteFunc(review.Status.UserInfo.Groups, func(group string) bool {
+				return strings.HasPrefix(group, "system:")
+			})...)
+		}
+	}
+	return names, nil
+}
