@@ -196,7 +196,11 @@ func (v *View) Observe(ref Ref, meta *metav1.ObjectMeta) {
 			f.put(&item{ObjectMeta: meta}, v)
 		}
 	}
-	if meta != nil {
-		c.stir(ref.Resource, meta)
+	if meta == nil {
+		return
+	}
+	c.stir(ref.Resource, meta)
+	if f := c.feeds[feedKey{resource: ref.Resource, namespace: ref.ID.Namespace, name: ref.ID.Name, depth: wholeDepth}]; f != nil {
+		f.current = f.current && !newer(meta.ResourceVersion, f.version)
 	}
 }
