@@ -119,7 +119,7 @@ func readObjects(fsys fs.FS, dir string) (csvs, others []bundle.Object, err erro
 		Generated: true, // A bundle is another project's release, which its user should not have to edit.
 		Skip:      func(_ error, text []byte) bool { return packageKey.Match(text) },
 		Enter: func(sub string, _ []fs.DirEntry) (bool, error) {
-			return sub != path.Join(dir, metadataDir) && sub != path.Join(dir, scorecardDir), nil
+			return path.Base(sub) != metadataDir && path.Base(sub) != scorecardDir, nil
 		},
 	})
 	for _, o := range objects {
