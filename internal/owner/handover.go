@@ -11,9 +11,9 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 )
 
-// appliers are the managers under which a whole manifest is applied by hand or by
-// Helm. The names are exact: kubectl-rollout and the like own other people's fields.
-var appliers = []string{"kubectl-client-side-apply", "kubectl", "kubectl-create", "kubectl-last-applied", "before-first-apply", "helm"}
+// appliers are the managers under which a whole manifest is applied by hand, by Helm
+// or by OLM. The names are exact: kubectl-rollout and the like own other people's fields.
+var appliers = []string{"kubectl-client-side-apply", "kubectl", "kubectl-create", "kubectl-last-applied", "before-first-apply", "helm", "olm", "catalog"}
 
 // Predecessor returns the field manager whose fields the bundle's next apply
 // inherits: its own, else that of the bundle that had the object before, else "".

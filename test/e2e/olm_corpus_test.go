@@ -99,8 +99,9 @@ func TestOLMIncidents(t *testing.T) {
 	h := newHCO(t)
 
 	// A missing PriorityClass holds one Deployment, and is named.
-	waiting := h.start("sync", "1.1.0", "--timeout=2m")
-	waiting.AwaitOutput("PriorityClass/kubevirt-cluster-critical")
+	const wait = "virt-operator waits for PriorityClass/kubevirt-cluster-critical"
+	h.start("sync", "1.1.0", "--timeout=1s").Exit(1).Says(wait, "gets an open schema")
+	waiting := h.start("sync", "1.1.0").AwaitOutput(wait)
 	h.e.Eventually("the other Deployments go in", func() bool { return len(h.List("Deployment")) == 7 })
 	h.createObject()
 	if h.Exists("Deployment/virt-operator") || !waiting.Running() {

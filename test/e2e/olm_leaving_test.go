@@ -150,4 +150,9 @@ func TestOLMLeaving(t *testing.T) {
 
 	e.Patch("kubectl-set", olmDeployment, `[{op: remove, path: /spec/template/spec/containers/0/env/1}]`)
 	e.Sync().Exit(0).Wrote(0)
+
+	// OLM once set this field too, which must not keep it from going.
+	e.Repo.Edit(olmCSV, "- {name: metrics, containerPort: 8080}", "- {name: metrics, containerPort: 8081}")
+	e.Sync().Exit(0)
+	e.WantField(olmDeployment, ".spec.template.spec.containers[0].ports[*].containerPort", "8081")
 }
