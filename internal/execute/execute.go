@@ -51,8 +51,8 @@ func (x Executor) Apply(ctx context.Context, p *plan.Plan) (progressed bool, err
 			return
 		}
 		if x.Planner.Settle(s, o.err); o.err != nil {
-			if s.Task != nil && !problem.Waiting(s.Err) {
-				x.Planner.View.Wake() // What it holds has yet to learn that waiting will not help.
+			if len(p.Tasks) > 0 && !problem.Waiting(s.Err) {
+				x.Planner.View.Wake() // What a task holds has yet to learn that waiting will not help.
 			}
 			if s.Task == nil && s.Action != plan.Update || cluster.IgnoreAbsent(o.err) == nil {
 				x.Planner.View.Observe(s.Ref(), nil)

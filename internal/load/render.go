@@ -22,6 +22,9 @@ import (
 // remoteRefresh is how long a render stands whose remote base follows a branch.
 const remoteRefresh = 5 * time.Minute
 
+// chartRetry is how long a chart's failure stands: its cause may be in the cluster.
+const chartRetry = 15 * time.Second
+
 // bundle renders one bundle by itself.
 func (l *loader) bundle(ctx context.Context, spec config.Bundle) *bundle.Bundle {
 	limit := cmp.Or(l.opts.timeLimit, maxTime)
@@ -31,6 +34,9 @@ func (l *loader) bundle(ctx context.Context, spec config.Bundle) *bundle.Bundle 
 	r := &rendering{loader: l, out: &bundle.Bundle{Spec: spec}}
 	if err := r.render(ctx); err != nil {
 		r.out = &bundle.Bundle{Spec: r.out.Spec, Err: err}
+		if r.out.Spec.Format == config.Helm && l.opts.Connect != nil {
+			r.out.Stale = time.Now().Add(chartRetry)
+		}
 	}
 	r.out.Revision, r.out.Repository, r.out.Aliases = l.tree.Revision, l.tree.Repository, l.tree.Aliases
 	return r.out

@@ -95,14 +95,13 @@ func (sc *scheduler) indexHolds() {
 		if t.Task.Kind == task.Migration && t.Err == nil {
 			t.Err = sc.behindRefusal(t)
 		}
-		if err := sc.setbackOf(t); t.Err == nil && t.behind == nil && hopeless(err) {
-			t.Err = err
-		}
 		var needed map[int]bool
 		if crd, ok := sc.graph.Index(t.ID); ok && t.Task.Kind == task.Migration && t.Err == nil {
 			needed = sc.closure(t.Task.Needs)
 			sc.spared[crd] = needed
-			if err := sc.setbackOf(t); !problem.Waiting(err) {
+		}
+		if t.Err == nil && t.behind == nil {
+			if err := sc.setbackOf(t); hopeless(err) {
 				t.Err = err // Likewise for a run that has failed.
 			}
 		}
