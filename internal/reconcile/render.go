@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"path"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +26,10 @@ func Render(ctx context.Context, c *cluster.Cluster, src *source.Source, tree *s
 	if load.HasConfig(tree) {
 		if r.Config = tree.Path; path.Base(tree.Path) == config.FileName {
 			r.Config = path.Dir(tree.Path)
+		}
+		// Outside a repository, only its place on disk tells one config from another.
+		if dir, err := filepath.Abs(src.String()); err == nil && tree.Repository == "" {
+			r.Config = filepath.Join(strings.TrimSuffix(dir, config.FileName), r.Config)
 		}
 	} else if how.Bundle.Name == "" {
 		return r, problem.Hint(ErrNoName, "pass --name, or list the bundles in an %s", config.FileName)

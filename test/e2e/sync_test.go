@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/fstest"
 
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/inventory"
@@ -276,4 +277,17 @@ func inventoryEntries(t *testing.T, e *env) []inventory.Entry {
 		t.Fatalf("no inventory: %v", err)
 	}
 	return inv.Entries(nil)
+}
+
+func TestSyncTellsConfigsOutsideGitApart(t *testing.T) {
+	e := newEnv(t)
+	for _, name := range []string{"one", "two"} {
+		dir := t.TempDir()
+		if err := os.CopyFS(dir, fstest.MapFS{
+			"evenkeel.yaml": {Data: []byte(e.Expand(configYAML(name)))}, name + "/a.yaml": {Data: []byte(configMapYAML(name, "1"))},
+		}); err != nil {
+			t.Fatal(err)
+		}
+		e.Evenkeel("sync", dir).Exit(0).Wrote(1).Omits("orphaned")
+	}
 }
