@@ -174,6 +174,28 @@ func TestValuesInsideOneFieldStayApart(t *testing.T) {
 	}
 }
 
+func TestAnnotationsIdentifyAValueUnlessTheyAreChecksums(t *testing.T) {
+	s := newSite(t)
+	annotated := func(text string) string {
+		return "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c, annotations: {a: '" + text + "'}}}\n"
+	}
+	const id = "{{ $id := uuidv4 }}\n"
+	first := s.save(files{"templates/a.yaml": id + annotated("{{ $id }}")}).Objects[0].GetAnnotations()["a"]
+	if got := data(s.save(files{"templates/a.yaml": id + annotated("{{ $id }}") + secret("s", "id: {{ $id }}")}))["s.id"]; got != first {
+		t.Errorf("a second use changed %q to %q", first, got)
+	}
+
+	users := func(list string) files {
+		return files{
+			"values.yaml": "users: " + list, "templates/a.yaml": annotated(`{{ include "app/templates/s.yaml" . | sha256sum }}`),
+			"templates/s.yaml": "{{ range .Values.users }}\n" + secret("{{ . }}", "p: "+random) + "{{ end }}",
+		}
+	}
+	if ann, bob := data(s.save(users("[ann]")))["ann.p"], data(s.save(users("[bob]")))["bob.p"]; ann == bob {
+		t.Error("bob has ann's password")
+	}
+}
+
 const reuse = `{{ $old := lookup "v1" "Secret" .Release.Namespace "s" }}` + "\n"
 
 // A checksum includes the Secret's template a second time. If that made its own

@@ -4,8 +4,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -19,7 +19,15 @@ type Place struct {
 	// before is the text in front of the value, which tells apart several
 	// values in one field, such as a configuration file.
 	before string
+	// checksum is set for a label or annotation that holds a digest. That depends on
+	// every value of the file that it covers, so it identifies none of them.
+	checksum bool
 }
+
+var (
+	markField = regexp.MustCompile(`metadata\.(annotations|labels)\.`)
+	hexDigest = regexp.MustCompile(`^(sha\d+.)?[0-9a-f]{6,}$`)
+)
 
 // Places returns the fields in which two renders of the object id differ.
 func Places(id object.ID, base, changed *unstructured.Unstructured) []Place {
@@ -35,7 +43,7 @@ func Places(id object.ID, base, changed *unstructured.Unstructured) []Place {
 		for same < min(len(a), len(b)) && a[same] == b[same] {
 			same++
 		}
-		places = append(places, Place{Object: id, Field: field, before: a[:same]})
+		places = append(places, Place{Object: id, Field: field, before: a[:same], checksum: markField.MatchString(field) && hexDigest.MatchString(a)})
 	}
 	return places
 }
@@ -92,11 +100,7 @@ func (p Place) Key() string { return p.Object.String() + " " + p.Field }
 // marks reduces places to what is stored: the fields, and digests of a short and
 // a long stretch of the text in front of the value.
 func marks(places []Place) (fields, contexts []string) {
-	// A checksum annotation depends on every value of the file that it covers,
-	// so it identifies none of them.
-	own := slices.DeleteFunc(slices.Clone(places), func(p Place) bool {
-		return strings.Contains(p.Field, "metadata.annotations.") || strings.Contains(p.Field, "metadata.labels.")
-	})
+	own := slices.DeleteFunc(slices.Clone(places), func(p Place) bool { return p.checksum })
 	if len(own) == 0 {
 		own = places
 	}
