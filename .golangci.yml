@@ -14,6 +14,12 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      # unused does not follow a generic interface to the methods that a handoff.Box promotes.
+      - linters: [unused]
+        text: '\w+Box is unused|Box\[T\]|field value is unused'
+        path: '^(diff|render|internal/handoff)/'
 
 formatters:
   enable:

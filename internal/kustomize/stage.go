@@ -113,7 +113,7 @@ func (s *snapshot) layerOf(ctx context.Context, dir place) (*layer, error) {
 	for _, list := range []struct {
 		key  string
 		refs []string
-	}{{"resources", l.spec.Resources}, {"bases", l.spec.Bases}, {"components", l.spec.Components}} {
+	}{{"resources", l.spec.Resources}, {"bases", l.spec.Bases}, {"components", l.spec.Components}} { //nolint:staticcheck // kustomize still loads bases.
 		for i, ref := range list.refs {
 			if list.refs[i], err = s.include(ctx, l, ref, l.document.Origin(list.key, strconv.Itoa(i))); err != nil {
 				return nil, err

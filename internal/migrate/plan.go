@@ -49,7 +49,7 @@ func (p *planner) plan(ctx context.Context) error {
 	if err := newRoute(live, next, terms{assist: p.Assist}).obstacle(); err != nil {
 		return err
 	}
-	if p.Input.Unfinished {
+	if p.Unfinished {
 		// Run meets the same error, if it lasts.
 		p.record, _ = loadRecord(ctx, p.Cluster, live.Name)
 	}
@@ -92,7 +92,7 @@ func (p *planner) hasWork() bool {
 		p.Warnings = append(p.Warnings, "is ready for the new CRD, which the neighbour has yet to apply")
 		return false
 	}
-	return p.Input.Unfinished || r.live.mark != nil || len(p.Losses) > 0 || !p.staged || (p.Unchecked && p.unread != nil)
+	return p.Unfinished || r.live.mark != nil || len(p.Losses) > 0 || !p.staged || (p.Unchecked && p.unread != nil)
 }
 
 func (p *planner) describe() {
@@ -118,7 +118,7 @@ func (p *planner) describe() {
 		t.Done = fmt.Sprintf("migrated from %s to %s", strings.Join(from, " and "), target)
 	case len(p.Losses) > 0 && p.AllowDataLoss:
 		t.Summary, t.Done = "backs up "+count(p.found.losing.count), "backed up"
-	case p.Input.Unfinished || (r.live.mark != nil && !r.lossy()):
+	case p.Unfinished || (r.live.mark != nil && !r.lossy()):
 		t.Summary, t.Done = "finishes its migration", "migration finished"
 	case r.dropsWebhook() && !r.lossy():
 		t.Summary, t.Done = "drops its conversion webhook, which the neighbour cannot", "conversion webhook dropped"

@@ -15,18 +15,18 @@ import (
 type Bond int
 
 const (
-	// Requires: the object cannot work until the other is written.
+	// Requires means that the object cannot work until the other is written.
 	Requires Bond = iota
 	// Uses is Requires, but gives way if it would close a cycle.
 	Uses
 	// Follows only orders two writes that can both happen now, and gives way like Uses.
 	Follows
-	// Calls: the other is the backend of a webhook that covers the object, and
+	// Calls means that the other is the backend of a webhook that covers the object, and
 	// should be ready. It gives way like Uses.
 	Calls
-	// Protects: the other must be ready, or this webhook would lock out its pods.
+	// Protects means that the other must be ready, or this webhook would lock out its pods.
 	Protects
-	// Declared: a sync wave or depends-on annotation wants the other ready.
+	// Declared means that a sync wave or depends-on annotation wants the other ready.
 	Declared
 )
 

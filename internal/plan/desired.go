@@ -138,7 +138,7 @@ func (p *pass) prepare(ctx context.Context, objects []bundle.Object) error {
 			d.wanted[objects[i].Unstructured] = w
 		}
 		for _, warning := range w.warnings {
-			p.warnf(w.id, "%s", warning)
+			p.warn(w.id, warning)
 		}
 		steps[i] = Step{ID: w.id, Object: w.object, Action: Unchanged, Resource: d.kinds[w.gvk].resource, wanted: w, key: w.key}
 		p.plan.Steps[i] = &steps[i]

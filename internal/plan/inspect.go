@@ -77,7 +77,7 @@ func (p *pass) inspect(ctx context.Context) {
 			p.doubts[s.ID] = true
 		}
 		if s.Action == Skip || s.Action == Unknown && s.Note != "" {
-			p.warnf(s.ID, "%s", s.Note)
+			p.warn(s.ID, s.Note)
 		}
 		p.warnOfContests(s)
 	}

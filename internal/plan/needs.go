@@ -67,7 +67,7 @@ func (sc *scheduler) after(ctx context.Context, s, dep *Step, ready bool) error 
 		return dep.Err // The end of a wave waits for one of its members, and names it.
 	case dep.Err != nil:
 		return Behind(dep, dep.ID.String())
-	case dep.Action == "" || dep.Pending() && !(ready && sc.tracks(dep)):
+	case dep.Action == "" || dep.Pending() && (!ready || !sc.tracks(dep)):
 		if dep.Pending() || len(dep.Follows) > 0 {
 			s.Follows = append(s.Follows, dep)
 		}

@@ -193,6 +193,6 @@ func remember[T any](pl *Planner, key any, find func() (T, error)) (T, error) {
 	return v, err
 }
 
-func (p *pass) warnf(id object.ID, format string, args ...any) {
-	p.plan.Warnings = append(p.plan.Warnings, id.String()+" "+fmt.Sprintf(format, args...))
+func (p *pass) warn(id object.ID, text string) {
+	p.plan.Warnings = append(p.plan.Warnings, id.String()+" "+text)
 }

@@ -53,7 +53,7 @@ func (p *pass) planPrunes(ctx context.Context) {
 		case s.Action == Prune && (s.Live == nil || s.Live.DeletionTimestamp == nil):
 			doomed++
 		case (s.Action == Keep || s.Action == Release) && s.Note != "":
-			p.warnf(s.ID, "%s", s.Note)
+			p.warn(s.ID, s.Note)
 		}
 	}
 	if doomed > massPrune && 2*doomed > had && !p.Options.AllowMassPrune && !p.Deleting && p.plan.Refusal == nil {
@@ -76,7 +76,7 @@ func (pl *Planner) ResourceOf(ctx context.Context, e inventory.Entry) (cluster.R
 
 func (p *pass) decidePrune(ctx context.Context, s *Step, err error) {
 	if s.Action = Release; err != nil {
-		if s.Action, s.Err = Prune, p.setbackOf(s); s.Err == nil && !(p.Options.Preview && deniedByRBAC(err)) {
+		if s.Action, s.Err = Prune, p.setbackOf(s); s.Err == nil && (!p.Options.Preview || !deniedByRBAC(err)) {
 			p.Settle(s, err)
 		}
 		return

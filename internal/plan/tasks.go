@@ -85,7 +85,7 @@ func (p *pass) planMigrations(ctx context.Context) {
 			continue
 		}
 		for _, warning := range result.Warnings {
-			p.warnf(s.ID, "%s", warning)
+			p.warn(s.ID, warning)
 		}
 		if result.Task == nil {
 			continue

@@ -22,7 +22,7 @@ func podDefaults(v any) {
 		or(&o.SchedulerName, corev1.DefaultSchedulerName)
 		orNew(&o.SecurityContext, corev1.PodSecurityContext{})
 		orNew(&o.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-		alias := &o.DeprecatedServiceAccount //nolint:staticcheck // The server still mirrors it.
+		alias := &o.DeprecatedServiceAccount // The server still mirrors it.
 		or(&o.ServiceAccountName, *alias)
 		*alias = o.ServiceAccountName
 	case *corev1.Pod:

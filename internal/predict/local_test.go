@@ -53,8 +53,8 @@ func TestPredictionsMatchTheServer(t *testing.T) {
 
 	t.Run("each field dropped", func(t *testing.T) {
 		for _, u := range objects {
-			l.compare(t, u, "unchanged")
-			without(u.Object, "", func(path string) { l.compare(t, u, "without "+path) })
+			l.agree(t, u, "unchanged")
+			without(u.Object, "", func(path string) { l.agree(t, u, "without "+path) })
 		}
 	})
 	t.Run("edits", func(t *testing.T) { l.edits(t, objects) })
@@ -107,7 +107,7 @@ func (l *lab) edits(t *testing.T, objects []*unstructured.Unstructured) {
 			overlay(u.Object, docs[0].Value.(object.Map))
 		}
 		server, local := l.compare(t, u, tc.rival+tc.edit)
-		if (server != nil) != tc.immutable || tc.immutable && !(apierrors.IsInvalid(local) && strings.Contains(local.Error(), "field is immutable")) {
+		if (server != nil) != tc.immutable || tc.immutable && (!apierrors.IsInvalid(local) || !strings.Contains(local.Error(), "field is immutable")) {
 			t.Errorf("%s %s: the server said %v, and we %v", tc.object, tc.edit, server, local)
 		}
 	}
@@ -130,12 +130,12 @@ func (l *lab) corpus(t *testing.T) {
 					continue
 				}
 				if _, err := l.client(t, u).Get(t.Context(), u.GetName(), metav1.GetOptions{}); err == nil {
-					l.compare(t, u, "upgraded")
+					l.agree(t, u, "upgraded")
 				}
 				if l.apply(t, u); !object.Builtin(u.GroupVersionKind().Group) {
 					l.awaitSchema(t, u.GetAPIVersion(), "v1.PrometheusRule", "v1.ServiceMonitor", "v1.Alertmanager\"", "v1.Prometheus\"")
 				}
-				l.compare(t, u, "unchanged")
+				l.agree(t, u, "unchanged")
 				compared++
 			}
 		}
@@ -269,4 +269,10 @@ func overlay(m, over object.Map) {
 			m[key] = value
 		}
 	}
+}
+
+// agree is compare for a change that both sides may refuse.
+func (l *lab) agree(t *testing.T, desired *unstructured.Unstructured, what string) {
+	t.Helper()
+	_, _ = l.compare(t, desired, what)
 }

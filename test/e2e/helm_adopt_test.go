@@ -33,7 +33,7 @@ func TestHelmAdoptKeepsGeneratedValues(t *testing.T) {
 	e.Diff("--adopt").Exit(2).Says("Secret/db")
 	e.Sync("--adopt").Exit(2).Says("$NS/Secret/db: data.p", "explicitly").Omits("Secret/reused: data", "from-helm").Wrote(0)
 
-	if jobs := helmCreated(e.Sync("--adopt", "--set", "password=from-helm").Exit(0), "jobs"); fmt.Sprint(jobs) != "[migrate]" {
+	if jobs := helmJobsCreated(e.Sync("--adopt", "--set", "password=from-helm").Exit(0)); fmt.Sprint(jobs) != "[migrate]" {
 		t.Errorf("ran %q, want the upgrade hook alone", jobs)
 	}
 	if a, b := helmSecretValue(e, "Secret/db", "p"), helmSecretValue(e, "Secret/reused", "p"); a != "from-helm" || b != "also-from-helm" {

@@ -29,10 +29,10 @@ spec:
 `, name), events, policy, weight)
 }
 
-// helmCreated returns the names of the objects of a resource that a command created.
-func helmCreated(c *command, resource string) []string {
+// helmJobsCreated returns the names of the Jobs that a command created, in order.
+func helmJobsCreated(c *command) []string {
 	var names []string
-	for _, r := range c.Writes().For(resource) {
+	for _, r := range c.Writes().For("jobs") {
 		if r.Code == 201 {
 			names = append(names, r.Name)
 		}
@@ -101,7 +101,7 @@ func TestHelmFailedHookHoldsTheRelease(t *testing.T) {
 	helmStory(e.Sync().Exit(2).Says("Job/migrate", "pre-upgrade hook failed", "BackoffLimitExceeded"), "backup migrate -migrate -backup")
 
 	e.Kubelet.SetImage(e.Namespace, "migrate", kubelet.Ready)
-	if jobs := helmCreated(e.Sync().Exit(0), "jobs"); !slices.Equal(jobs, []string{"migrate", "after"}) {
+	if jobs := helmJobsCreated(e.Sync().Exit(0)); !slices.Equal(jobs, []string{"migrate", "after"}) {
 		t.Errorf("ran %q, want the hooks that have not succeeded", jobs)
 	}
 	e.WantField("ConfigMap/app", ".data.v", "b")
@@ -152,7 +152,7 @@ func TestHelmRunRerunsPostHooksForARecreatedObject(t *testing.T) {
 	})
 	e.Repo.Commit(files{"templates/new.yaml": configMapYAML("new", "x")})
 	run.AwaitOutput("post-upgrade hooks finished").Stop()
-	if jobs, now := helmCreated(run, "jobs"), helmSecretValue(e, "Secret/app", "p"); len(jobs) != 3 || now != password {
+	if jobs, now := helmJobsCreated(run), helmSecretValue(e, "Secret/app", "p"); len(jobs) != 3 || now != password {
 		t.Errorf("ran %q; the password was %q and is %q", jobs, password, now)
 	}
 }

@@ -67,7 +67,7 @@ func TestHelmCorpusInstallsAndStaysPut(t *testing.T) {
 			first, in := run("sync").Exit(0), e.In(e.Namespace+"-new")
 			if c.secret != "" {
 				in.WantField("Secret/"+c.secret, ".type", "kubernetes.io/tls")
-			} else if jobs := helmCreated(first, "jobs"); len(jobs) != 2 || len(in.List("Job")) > 0 {
+			} else if jobs := helmJobsCreated(first); len(jobs) != 2 || len(in.List("Job")) > 0 {
 				t.Errorf("ran the Jobs %q, and left %d", jobs, len(in.List("Job")))
 			}
 			for range 10 {

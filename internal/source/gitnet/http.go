@@ -141,7 +141,7 @@ func withhold(home, to address.Address) string {
 }
 
 func (t *httpTransport) listing(ctx context.Context) (io.Reader, error) {
-	res, err := t.do(ctx, http.MethodGet, listingPath+"?service="+service, nil)
+	res, err := t.do(ctx, http.MethodGet, listingPath+"?service="+service, nil) //nolint:bodyclose // The transport closes it.
 	if err != nil {
 		return nil, err
 	}
@@ -156,7 +156,7 @@ func (t *httpTransport) listing(ctx context.Context) (io.Reader, error) {
 }
 
 func (t *httpTransport) request(ctx context.Context, body []byte) (io.Reader, error) {
-	res, err := t.do(ctx, http.MethodPost, "/"+service, body)
+	res, err := t.do(ctx, http.MethodPost, "/"+service, body) //nolint:bodyclose // The transport closes it.
 	if err != nil {
 		return nil, err
 	}
