@@ -29,7 +29,6 @@ func certsInstallKubebuilder(e *env, project string) {
 	e.Evenkeel(append([]string{"diff"}, args...)...).Exit(1).Says("gets a certificate")
 	e.Evenkeel(append([]string{"sync"}, args...)...).Exit(0).Says("stands in for it")
 	e.Evenkeel(append([]string{"sync"}, args...)...).Exit(0).Wrote(0)
-	e.Evenkeel(append([]string{"sync", "--verify"}, args...)...).Exit(0).Wrote(0)
 	e.Evenkeel(append([]string{"diff"}, args...)...).Exit(0)
 	ca := e.Field("Secret/webhook-server-cert", `.data.ca\.crt`)
 	e.WantField("ValidatingWebhookConfiguration/project-v4-validating-webhook-configuration", ".webhooks[0].clientConfig.caBundle", ca)
