@@ -153,6 +153,11 @@ func deniedByRBAC(err error) bool {
 
 // predict returns the object as it would be after the step's write.
 func (p *pass) predict(ctx context.Context, s *Step, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	if !object.Builtin(s.ID.Group) {
+		if after, err := p.planEmptying(ctx, s, before); after != nil || err != nil {
+			return after, err
+		}
+	}
 	r := s.Write
 	sw, switching := findSwitch(s.ID, r.Content, before.Object)
 	// A conversion webhook that git never set is the operator's own.

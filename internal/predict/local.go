@@ -23,7 +23,7 @@ import (
 )
 
 // Local predicts applies with get and list rights alone. It reads each schema
-// once, so it suits one diff and not a loop. It is safe for concurrent use.
+// once, so it misses later changes to a CRD. It is safe for concurrent use.
 type Local struct {
 	cluster *cluster.Cluster
 	groups  memo[schema.GroupVersion, *group]
@@ -81,6 +81,7 @@ func (l *Local) merge(ctx context.Context, live, desired *unstructured.Unstructu
 			return nil, err
 		}
 	} else {
+		keepEmptied(desired.Object, merged.Object)
 		g.setDefaults(merged)
 	}
 	stamp(live, merged)
@@ -106,6 +107,19 @@ func manage(types managedfields.TypeConverter, live, desired *unstructured.Unstr
 		return nil, fmt.Errorf("the merge gave a %T", result)
 	}
 	return merged, nil
+}
+
+// keepEmptied restores the maps that desired has emptied and the merge has made
+// null. The server would refuse or drop those, so the planner sees to them first.
+func keepEmptied(desired, merged object.Map) {
+	for key, value := range desired {
+		inner, isMap := value.(object.Map)
+		if old, had := merged[key]; isMap && had && old == nil {
+			merged[key] = object.Map{}
+		} else if isMap {
+			keepEmptied(inner, object.MapAt(merged, key))
+		}
+	}
 }
 
 // checkCustom applies the live CRD's rules, which is where custom resources

@@ -135,7 +135,8 @@ func finishAPIService(spec object.Map) {
 	}
 }
 
-// memo computes each key's value once, and lets different keys proceed together.
+// memo computes each key's value until that succeeds, and lets different keys
+// proceed together.
 type memo[K comparable, V any] struct {
 	mu     sync.Mutex
 	values map[K]func() (V, error)
@@ -152,5 +153,11 @@ func (m *memo[K, V]) get(key K, compute func() (V, error)) (V, error) {
 		m.values[key] = once
 	}
 	m.mu.Unlock()
-	return once()
+	value, err := once()
+	if err != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.values, key)
+	}
+	return value, err
 }

@@ -55,7 +55,7 @@ metadata: {name: readers, annotations: {evenkeel.dev/replace: "true"}}, roleRef:
 		[]string{`{subjects: [{kind: User, name: intruder}]}`},
 	},
 	{
-		"Widget/w", `{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: w}, spec: {%s}}`,
+		"Widget.$GROUP/w", `{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: w}, spec: {%s}}`,
 		[][]string{{"", "size: 3", "size: 4", "parts: [{}]", "parts: [{colour: red}]"}},
 		[]string{`{spec: {size: 9}}`, `{spec: {parts: [{colour: blue}]}}`},
 	},

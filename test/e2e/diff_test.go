@@ -277,3 +277,19 @@ func TestDiffAcrossBundles(t *testing.T) {
 	e.inBothModes(func(c *command) { c.Exit(1).Says("3 to update", "taken over from").Omits("prune") })
 	e.agrees()
 }
+
+// A bare apply of the later steps is refused: the server makes the emptied map null.
+func TestDiffAndSyncEmptyAMapOfACustomResource(t *testing.T) {
+	e := diffEnvOn(newEnv(t))
+	crd := diffCRD("size: {type: integer, default: 3}, limits: {type: object, additionalProperties: {type: string}}")
+	for _, step := range [][2]string{
+		{"size: 4, limits: {cpu: one}", `{"limits":{"cpu":"one"},"size":4}`},
+		{"size: 4, limits: {}", `{"limits":{},"size":4}`},
+		{"", `{"size":3}`},
+	} {
+		e.Repo.Commit(files{"crd.yaml": crd, "widget.yaml": strings.Replace(diffWidget(step[0]), "$NS-new", "$NS", 1)})
+		e.agrees()
+		e.WantField("Widget.$GROUP/w", ".spec", step[1])
+	}
+	e.inBothModes(func(c *command) { c.Exit(0) }, "--verify")
+}

@@ -209,4 +209,4 @@ spec:
 apiVersion: lab.example.com/v1
 kind: Widget
 metadata: {name: w, namespace: lab, labels: {}}
-spec: {size: 3, id: w1, free: {a: [1, {b: false}]}, parts: [{label: ""}, {colour: red}, {colour: blue}]}
+spec: {size: 3, id: w1, free: {a: [1, {b: false}], c: d}, parts: [{label: ""}, {colour: red}, {colour: blue}]}
