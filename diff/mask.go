@@ -18,6 +18,8 @@ var (
 	// are taken for a commit.
 	digestKey   = regexp.MustCompile(`(?i)checksum|(^|[^a-z])(hash|digest|md5|sha(1|256|512))|(hash|digest)($|[^a-z])`)
 	digestValue = regexp.MustCompile(`^([0-9a-f]{32}|[0-9a-f]{64}|[0-9a-f]{128})$`)
+	// The stand-in for a chart's bcrypt, say, ends in a digest of the password.
+	standIn = regexp.MustCompile(`generated[0-9a-f]{7}`)
 )
 
 // masker puts a short note in the place of each value that must not, or need
@@ -110,7 +112,7 @@ func (m *masker) note(v any, path []string) string {
 	case key == "name" && parent == "metadata", key == "namespace", key == "kind", key == "apiVersion":
 		return ""
 	}
-	if scrubbed := m.known.scrub(text); scrubbed != text {
+	if scrubbed := standIn.ReplaceAllString(m.known.scrub(text), "(generated)"); scrubbed != text {
 		return scrubbed
 	}
 	return ""

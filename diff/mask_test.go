@@ -23,6 +23,7 @@ func TestSecretValuesNeverAppear(t *testing.T) {
 		"copied":       {secret + "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {url: 'db://VALUE@host', b: BASE64, sum: SUM}}", "db://(hidden)@host (new)"},
 		"checksum":     {deployment("annotations: {checksum/secret: x-SUM}", "", ""), "checksum/secret: (checksum) (new)"},
 		"bare digest":  {deployment("", "", "env: [{name: ROLL, value: SUM}]"), "value: (checksum) (new)"},
+		"salted":       {"{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {auth: 'u:generatedSHORT'}}", "u:(generated) (new)"},
 		"embedded": {
 			"{apiVersion: example.com/v1, kind: Copy, metadata: {name: c}, spec: {objects: [{apiVersion: v1, kind: Secret, stringData: {password: VALUE}}]}}",
 			"password: (hidden) (new)",
@@ -32,8 +33,8 @@ func TestSecretValuesNeverAppear(t *testing.T) {
 			var forms []string
 			with := func(value string) string {
 				encoded, sum := base64.StdEncoding.EncodeToString([]byte(value)), fmt.Sprintf("%x", sha256.Sum256([]byte(value)))
-				forms = append(forms, value, encoded, sum[:10])
-				return strings.NewReplacer("VALUE", value, "BASE64", encoded, "SUM", sum).Replace(tc.text)
+				forms = append(forms, value, encoded, sum[:7])
+				return strings.NewReplacer("VALUE", value, "BASE64", encoded, "SUM", sum, "SHORT", sum[:7]).Replace(tc.text)
 			}
 			old, now := with("first-pa55word"), with("second-pa55word")
 			for i, p := range []*Plan{between(t, old, now), between(t, "", now), between(t, old, "")} {

@@ -159,6 +159,17 @@ func TestEndlessLoopStops(t *testing.T) {
 	}
 }
 
+func TestSchemaErrorsQuoteNoValue(t *testing.T) {
+	_, err := Render(t.Context(), input(files{
+		"values.yaml": "{password: swordfish, url: '://swordfish'}",
+		"values.schema.json": `{"$schema": "http://json-schema.org/draft-07/schema#",
+			"properties": {"password": {"anyOf": [{"pattern": "[0-9]"}, {"type": "null"}]}, "url": {"format": "uri"}}}`,
+	}))
+	if message := wantError(t, err, "/password", "[0-9]", "/url", "uri"); strings.Contains(message, "swordfish") {
+		t.Error(message)
+	}
+}
+
 func TestSchemaReadsNothingOutsideTheChart(t *testing.T) {
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))

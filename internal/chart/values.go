@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	helm "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
@@ -69,6 +70,9 @@ func (r *renderer) checkValues(c *helm.Chart, values object.Map) error {
 			return fmt.Errorf("%s: %w", file, err)
 		}
 		if err := schema.Validate(values); err != nil {
+			if invalid := new(jsonschema.ValidationError); errors.As(err, &invalid) {
+				withholdValues(invalid)
+			}
 			_, faults, _ := strings.Cut(err.Error(), "\n")
 			errs = append(errs, fmt.Errorf("%s: the values do not fit the schema:\n%s", file, faults))
 		}
@@ -79,6 +83,20 @@ func (r *renderer) checkValues(c *helm.Chart, values object.Map) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// withholdValues rewrites the faults that quote a value, which may be a password.
+func withholdValues(e *jsonschema.ValidationError) {
+	const hidden = "(hidden)"
+	switch fault := e.ErrorKind.(type) {
+	case *kind.Pattern:
+		fault.Got = hidden
+	case *kind.Format:
+		fault.Got, fault.Err = hidden, errors.New("it is malformed")
+	}
+	for _, cause := range e.Causes {
+		withholdValues(cause)
+	}
 }
 
 func (r *renderer) compile(c *helm.Chart, file string) (*jsonschema.Schema, error) {
