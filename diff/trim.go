@@ -45,7 +45,14 @@ func trim(before, after, git any) (any, any) {
 				delete(b, key)
 				delete(a, key)
 			case had:
+				sizeBefore, sizeAfter := size(b[key]), size(a[key])
 				b[key], a[key] = trim(b[key], a[key], g[key])
+				// What is left empty on one side only was not empty there.
+				if sizeBefore > 0 && size(b[key]) == 0 && size(a[key]) > 0 {
+					delete(b, key)
+				} else if sizeAfter > 0 && size(a[key]) == 0 && size(b[key]) > 0 {
+					delete(a, key)
+				}
 			}
 		}
 	case []any:
@@ -55,6 +62,13 @@ func trim(before, after, git any) (any, any) {
 		}
 	}
 	return before, after
+}
+
+// size counts the entries of a map or list.
+func size(v any) int {
+	m, _ := v.(object.Map)
+	list, _ := v.([]any)
+	return len(m) + len(list)
 }
 
 func trimItems(before, after, git []any) (any, any) {

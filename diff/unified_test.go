@@ -103,3 +103,15 @@ func TestTrimmingKeepsAChangeOfOrder(t *testing.T) {
 		t.Errorf("both became %v", before)
 	}
 }
+
+func TestTrimmingLeavesNoEmptyShell(t *testing.T) {
+	theirs := func() object.Map {
+		return object.Map{"labels": object.Map{"theirs": "x"}, "env": []any{object.Map{"name": "theirs"}}, "emptyDir": object.Map{}}
+	}
+	before, after, git := theirs(), theirs(), object.Map{"emptyDir": object.Map{}}
+	object.MapAt(after, "labels")["ours"] = "y"
+	after["env"] = []any{object.Map{"name": "theirs"}, object.Map{"name": "ours"}}
+	if trim(before, after, git); !fields.Equal(before, git) || len(after) != 3 {
+		t.Errorf("before: %v\nafter: %v", before, after)
+	}
+}
