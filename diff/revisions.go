@@ -11,10 +11,16 @@ import (
 // stored objects. Bundles are paired by name. Package apply cannot carry out
 // the result.
 func Revisions(base, head []render.Bundle) *Plan {
-	p := publish(ModeRevisions, plan.Between(bundles.Unwrap(base), bundles.Unwrap(head)))
+	before, after := bundles.Unwrap(base), bundles.Unwrap(head)
+	// A change that adds or removes evenkeel.yaml leaves one side without a name.
+	if len(before) == 1 && len(after) == 1 && (before[0].Spec.Name == "" || after[0].Spec.Name == "") {
+		renamed := *before[0]
+		renamed.Spec.Name, before[0] = after[0].Spec.Name, &renamed
+	}
+	p := publish(ModeRevisions, plan.Between(before, after))
 	for i := range p.Bundles {
-		for _, old := range base {
-			if old.Name == p.Bundles[i].Name {
+		for _, old := range before {
+			if old.Spec.Name == p.Bundles[i].Name {
 				p.Bundles[i].Base = old.Revision
 			}
 		}

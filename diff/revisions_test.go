@@ -121,6 +121,16 @@ func TestObjectsThatLeaveABundle(t *testing.T) {
 	}
 }
 
+func TestNamingABundleIsNoTakeover(t *testing.T) {
+	const stays, goes = "{apiVersion: v1, kind: ConfigMap, metadata: {name: stays}}", "\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: goes}}"
+	for _, names := range [][2]string{{"", "shop"}, {"shop", ""}} {
+		p := Revisions([]render.Bundle{bundleOf(t, names[0], stays+goes)}, []render.Bundle{bundleOf(t, names[1], stays)})
+		if p.totals() != "1 to prune, 1 unchanged" {
+			t.Errorf("from %q to %q: %s", names[0], names[1], p.totals())
+		}
+	}
+}
+
 func TestRealCRDUpgradeFitsAComment(t *testing.T) {
 	root := os.Getenv("EVENKEEL_CORPUS")
 	if root == "" {
