@@ -1,11 +1,14 @@
 package diff
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/evenkeel-dev/evenkeel/internal/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
@@ -66,6 +69,9 @@ func (pub publisher) bundle(p *plan.Plan) Bundle {
 		for _, id := range s.Task.Writes {
 			t.Writes = append(t.Writes, Object(id))
 		}
+		if s.Task.Kind == task.Hook {
+			t.Details = slices.Concat(t.Details, pub.commands(p.Bundle.Objects, s.Task.Writes))
+		}
 		// Storing generated values is no difference: what uses new ones shows by itself.
 		if t.Refusal = pub.known.refusal(s.Err, s.ID); t.Refusal != nil || s.Task.Kind != task.Generated {
 			b.Tasks = append(b.Tasks, t)
@@ -80,6 +86,24 @@ func (pub publisher) bundle(p *plan.Plan) Bundle {
 		b.Refusals = append(b.Refusals, Refusal{pub.known.scrub(err.Error()), problem.Hints(err)})
 	}
 	return b
+}
+
+// commands says what the hooks among written will run. They leave no live object to compare with.
+func (pub publisher) commands(objects []bundle.Object, written []object.ID) []string {
+	var lines []string
+	for _, o := range objects {
+		id := o.ID()
+		path, runsPods := object.PodTemplatePath(id.GroupKind())
+		if !runsPods || !slices.ContainsFunc(written, func(w object.ID) bool { return w.Kind == id.Kind && w.Name == id.Name }) {
+			continue
+		}
+		spec := object.MapAt(cmp.Or(o.Masked, o.Unstructured).Object, append(path, "spec")...)
+		for _, c := range slices.Concat(object.MapsAt(spec, "initContainers"), object.MapsAt(spec, "containers")) {
+			words := slices.Concat([]string{object.StringAt(c, "image")}, object.StringsAt(c, "command"), object.StringsAt(c, "args"))
+			lines = append(lines, pub.known.scrub(fmt.Sprintf("%s/%s runs %s", id.Kind, id.Name, strings.Join(words, " "))))
+		}
+	}
+	return lines
 }
 
 // refusalOf returns err, unless it only means that a sync would wait.

@@ -143,7 +143,7 @@ func (sc *scheduler) planNamespace(ctx context.Context) {
 	if missing, err := sc.View.Missing(ctx, id); !missing || err != nil {
 		return
 	}
-	s := &Step{ID: id, Action: Create, Cause: FromGit, Implicit: true, Note: "is created for the bundle, and never pruned"}
+	s := &Step{ID: id, Action: Create, Cause: FromGit, Implicit: true, Note: "is the bundle's namespace, and is never pruned"}
 	s.Resource, _ = sc.Cluster.Resource(ctx, object.Namespace, "") // Missing has just found it.
 	s.Write.Resource, s.Write.Content = s.Resource, object.Map{"apiVersion": "v1", "kind": id.Kind, "metadata": object.Map{"name": id.Name}}
 	s.Object.Unstructured = unstructuredOf(s.Write.Content)

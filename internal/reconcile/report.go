@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -205,7 +206,7 @@ func abridge(texts []string) []string {
 }
 
 func eventOf(s *plan.Step) Event {
-	e := Event{Object: s.ID, Verb: verbs[s.Action], Repair: s.Cause == plan.Repair, Detail: s.Note}
+	e := Event{Object: s.ID, Verb: verbs[s.Action], Repair: s.Cause == plan.Repair, Detail: strings.TrimPrefix(s.Note, "is ")}
 	switch {
 	case s.Task != nil:
 		e.Task, e.Detail = s.Task.Kind, s.Task.Done

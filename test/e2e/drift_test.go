@@ -119,7 +119,7 @@ func TestDroppedKeysGo(t *testing.T) {
 		"a.yaml": both, "web.yaml": strings.Replace(probed, "  replicas: 1\n", "", 1),
 		"s.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {one: a, two: b}}",
 	})
-	e.Sync().Exit(0).Says("Deployment/web configured (is taken over in place)")
+	e.Sync().Exit(0).Says("Deployment/web configured (taken over in place)")
 	e.WantField("Deployment/web", ".spec.replicas", "2")
 	if n := e.ReplicaSets("web"); n != 1 {
 		t.Errorf("taking over made %d ReplicaSets", n)

@@ -64,7 +64,7 @@ func TestHelmHooksRunOnceForEachChange(t *testing.T) {
 			helmJob("upgraded", "post-upgrade", "hook-succeeded", 1) + helmJob("after", post, "hook-succeeded", 0) +
 			helmJob("goodbye", "pre-delete", "", 0) + helmJob("check", "test", "", 0),
 	})
-	e.Diff().Exit(1).Says("Job/b-first", "pre-install hook", "Job/after").Omits("check").Wrote(0)
+	e.Diff().Exit(1).Says("Job/b-first", "pre-install hook", "Job/after runs ").Omits("check").Wrote(0)
 	helmStory(e.Sync().Exit(0).Says("runs no pre-delete hooks"), "once z-brief b-first stays a-second -a-second -z-brief app after -after")
 	helmWritesNothing(e.Sync().Exit(0))
 	e.Diff().Exit(0)

@@ -10,6 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
 )
 
 // T stands in for a test.
@@ -23,6 +26,7 @@ type T struct {
 
 // Main runs body until it ends or a signal comes, then runs the clean-ups and exits.
 func Main(body func(*T)) {
+	klog.SetLogger(logr.Discard()) // Watches complain when their server is stopped.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	t := &T{ctx: ctx}
 	t.run(body)
