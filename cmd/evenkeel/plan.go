@@ -68,6 +68,9 @@ func (p *planFlags) options(cmd *cobra.Command, only string) (reconcile.Options,
 	if o.NoWait && o.Settle > 0 {
 		return o, usageError(cmd, errors.New("--settle is a wait for readiness, which --wait=false turns off"))
 	}
+	if o.Certs.Overlap == 0 {
+		o.Certs.Overlap = time.Nanosecond // Zero would mean the default.
+	}
 	if err := o.Access.Check(); err != nil {
 		return o, err
 	}

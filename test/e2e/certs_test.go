@@ -56,7 +56,7 @@ func TestCertsNoCallFailsThroughRenewalAndRotation(t *testing.T) {
 	e.Pods(kubelet.Ready)
 	e.Sync().Exit(0).Wrote(0)
 	e.AwaitGone("Pod/" + old)
-	e.Sync("--ca-overlap=1ms").Exit(0).Says("old CA dropped")
+	e.Sync("--ca-overlap=0").Exit(0).Says("old CA dropped")
 	flow()
 	certsWant(e, 1, 3)
 	if certsCABundle(e) == firstCA {
