@@ -24,7 +24,7 @@ type step struct {
 	record    *record
 	authority *authority
 
-	// newCA and reissue are what run makes. renewal says that age is the reason.
+	// newCA and reissue are what run makes. renewal says that age or a rotation is the reason.
 	newCA, reissue, renewal bool
 	// underPrevious has the outgoing CA sign, as callers may not trust the next one yet.
 	underPrevious bool
@@ -49,7 +49,7 @@ func (s *step) decide(ctx context.Context) error {
 	reason := s.aim(defect)
 	switch {
 	case defect != "":
-		s.reissue = true
+		s.reissue, s.renewal = true, s.leaf.pair != nil && s.due(s.expires())
 		// A CA that is only now being retired is still rec.signer.
 		outgoing := rec.previousSigner
 		if s.newCA {
@@ -157,7 +157,7 @@ func (s *step) decideSwitch(ctx context.Context) error {
 		s.say("records that its callers trust both CAs", "both CAs trusted")
 		return nil
 	case s.due(at):
-		s.reissue = true
+		s.reissue, s.renewal = true, true
 		s.say("gets a certificate from the new CA", "certificate switched to the new CA")
 		return nil
 	default:

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +24,17 @@ const (
 // checkFight refuses a replacement that is one too many, and has any other counted.
 func (s *step) checkFight() error {
 	rec := s.record
-	if !s.reissue || s.renewal || s.leaf.stored == nil || rec.stored == nil {
+	if !s.reissue || s.leaf.stored == nil || rec.stored == nil {
+		return nil
+	}
+	var rival string
+	for _, entry := range s.leaf.stored.ManagedFields {
+		if entry.Manager != object.StateManager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:tls.crt"`) {
+			rival = entry.Manager
+		}
+	}
+	// A rival can also keep putting back a certificate that is old.
+	if s.renewal && rival == "" {
 		return nil
 	}
 	s.markReplaced = true
@@ -31,14 +42,9 @@ func (s *step) checkFight() error {
 	if len(recent) < fightLimit || s.due(recent[0].Add(fightWindow)) {
 		return nil
 	}
-	rival := "something else"
-	for _, entry := range s.leaf.stored.ManagedFields {
-		if entry.Manager != object.StateManager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:tls.`) {
-			rival = entry.Manager
-		}
-	}
 	return refusal{problem.Hint(
-		fmt.Errorf("%s: its certificate was replaced %d times in a day, and %s has overwritten it again", s.leaf.id, len(recent), rival),
+		fmt.Errorf("%s: its certificate was replaced %d times in a day, and %s has overwritten it again",
+			s.leaf.id, len(recent), cmp.Or(rival, "something else")),
 		"let only one of the two fill this Secret; to try again at once: kubectl -n %s annotate secret %s %s-",
 		rec.id.Namespace, rec.id.Name, replacedAnnotation)}
 }

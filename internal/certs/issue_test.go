@@ -161,6 +161,23 @@ func TestFightOverTheSecretEnds(t *testing.T) {
 	w.does("certificate reissued")
 }
 
+func TestExpiryAndRotationAreNoFight(t *testing.T) {
+	w := newWorld(t, service)
+	w.in.Options.Validity, w.in.Options.Overlap = 10*time.Minute, time.Second
+	w.does("certificate issued")
+	for range fightLimit + 1 {
+		w.wait(11 * time.Minute)
+		w.does("certificate reissued")
+	}
+	w.rotate()
+	w.sync()
+	w.wait(2 * trustDelay)
+	w.does("certificate switched to the new CA")
+	if counted := w.secret("tls" + caSuffix).Annotations[replacedAnnotation]; counted != "" {
+		t.Errorf("replacements were counted at %s", counted)
+	}
+}
+
 func TestDamagedCAIsRefusedUntilItIsGivenUp(t *testing.T) {
 	w := newWorld(t, operator)
 	w.does("certificate issued")
