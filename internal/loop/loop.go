@@ -6,6 +6,7 @@ import (
 	"errors"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -45,6 +46,8 @@ type loop struct {
 	journal *journal
 	// due asks for a poll before its time.
 	due chan struct{}
+	// unchanged and failed are when the last poll began that found nothing new, or that failed.
+	unchanged, failed atomic.Pointer[time.Time]
 
 	// version is that of the last tree that was rendered, and again when to
 	// render it once more if that failed, since the cause may have been outside it.
@@ -70,6 +73,7 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 	defer events.close()
 	l := &loop{Options: opts, cluster: c, source: src, due: make(chan struct{}, 1), journal: newJournal(opts.Log, m, events)}
 	l.Reconcile.OnEvent, l.Reconcile.OnReport = l.journal.event, l.report
+	l.Reconcile.Polled = l.polled
 	l.keeper = reconcile.NewKeeper(ctx, c, l.Reconcile)
 	opts.Log.WithField("source", src.String()).Info("started")
 	err := l.follow(ctx)
@@ -83,11 +87,26 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 
 func (l *loop) report(r *reconcile.Report) {
 	if l.journal.report(r); r.Superseded() {
-		select {
-		case l.due <- struct{}{}:
-		default:
-		}
+		l.pollNow()
 	}
+}
+
+func (l *loop) pollNow() {
+	select {
+	case l.due <- struct{}{}:
+	default:
+	}
+}
+
+// polled is plan.Options.Polled. A source that is down is left to its backoff.
+func (l *loop) polled(since time.Time) bool {
+	if at := l.unchanged.Load(); at != nil && at.After(since) {
+		return true
+	}
+	if at := l.failed.Load(); at == nil || at.Before(since) {
+		l.pollNow()
+	}
+	return false
 }
 
 func (l *loop) follow(ctx context.Context) error {
@@ -105,6 +124,7 @@ func (l *loop) follow(ctx context.Context) error {
 		case <-l.due:
 		case <-poll.C:
 		}
+		began := time.Now()
 		fetch, cancel := context.WithTimeout(ctx, fetchTimeout)
 		tree, err := l.source.Fetch(fetch)
 		cancel()
@@ -115,10 +135,13 @@ func (l *loop) follow(ctx context.Context) error {
 		if l.journal.fetched(err); err != nil {
 			pause = backoff(min(l.Interval, 5*time.Second), outages, min(8*l.Interval, max(l.Interval, longestBackoff)))
 			outages++
+			l.failed.Store(&began)
 		} else if outages = 0; tree.Version != l.version || !l.again.IsZero() && time.Now().After(l.again) {
 			if err := l.enforce(ctx, tree); err != nil {
 				return err
 			}
+		} else {
+			l.unchanged.Store(&began)
 		}
 		poll.Reset(wait.Jitter(pause, 0.1))
 	}

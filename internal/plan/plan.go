@@ -46,6 +46,9 @@ type Options struct {
 	Preview, ReadOnly bool
 	// Continuous retries what has failed, with backoff.
 	Continuous bool
+	// Polled, if set, reports whether the source has been found unchanged since a
+	// given time. If not, it has the source polled.
+	Polled func(since time.Time) bool
 }
 
 // Plan is what a pass over one bundle would do.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -297,6 +298,11 @@ func (sc *scheduler) migrationWait(t *Step) error {
 		if other != t {
 			return waitForTask(t, other)
 		}
+	}
+	// The neighbour may have seen a commit before us, and its upgrade must not be migrated back.
+	if o := sc.Options; o.Assist && o.Polled != nil && !o.Polled(sc.migrations[t.ID].at) {
+		sc.View.WakeAt(sc.now.Add(time.Second))
+		return problem.Waitf("waits for a fresh look at the source")
 	}
 	return nil
 }

@@ -65,6 +65,7 @@ func (p *pass) watchCRDs(ctx context.Context) {
 // does, but not for long if it depends on the objects' values.
 type migration struct {
 	basis  string
+	at     time.Time
 	until  time.Time
 	pause  time.Duration
 	result migrate.Result
@@ -117,7 +118,9 @@ func (p *pass) migration(ctx context.Context, i int) (*migrate.Result, error) {
 	}
 	basis := fmt.Sprint(s.basis(), unfinished, p.Bundle.Spec.AllowDataLoss)
 	m, ok := p.migrations[s.ID]
-	if !ok || m.basis != basis || !m.until.IsZero() && p.now.After(m.until) {
+	// While the CRD waits for its turn, an object can gain a value that it would drop.
+	aged := m.result.Task == nil && s.Action == Update && p.setbackOf(s) == nil
+	if !ok || m.basis != basis || aged || !m.until.IsZero() && p.now.After(m.until) {
 		if err := p.setbackOf(s); err != nil {
 			return nil, err
 		}
@@ -125,7 +128,7 @@ func (p *pass) migration(ctx context.Context, i int) (*migrate.Result, error) {
 		if m.result, err = p.checkMigration(ctx, i, unfinished); err != nil {
 			return nil, err
 		}
-		if m.result.Task != nil && m.result.Task.Refusal != nil {
+		if m.at = time.Now(); m.result.Task != nil && m.result.Task.Refusal != nil {
 			m.pause = min(max(2*m.pause, 2*time.Second), time.Minute)
 			m.until = p.now.Add(m.pause)
 		}

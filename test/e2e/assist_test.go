@@ -86,3 +86,24 @@ func TestAssistDoesNotLetItsCABlockFlux(t *testing.T) {
 	e.Apply("kustomize-controller", crd+widgets.Webhook(migrateWebhook))
 	e.Sync("--assist").Exit(0).Wrote(0)
 }
+
+func TestAssistDoesNotUndoANeighbourThatIsAhead(t *testing.T) {
+	e := newEnv(t)
+	old := widgets.CRD("v1alpha1* size")
+	e.Repo.Commit(files{"crd.yaml": old, "service.yaml": migrateService})
+	e.Apply("neighbour", old+migrateService)
+	run := e.Run("--assist", "--interval=1h").AwaitOutput("certificate issued")
+
+	both := widgets.CRD("v1alpha1 size", "v1* size")
+	e.Repo.Commit(files{"crd.yaml": both, "service.yaml": strings.Replace(migrateService, "operator-tls", "renamed-tls", 1)})
+	e.Apply("neighbour", both)
+	e.Eventually("evenkeel reacts", func() bool {
+		return e.Exists("Secret/renamed-tls") || e.Field(migrateCRD, ".metadata.generation") != "2"
+	})
+	e.WantField(migrateCRD, ".metadata.generation", "2")
+	run.Stop().Exit(0)
+
+	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size")})
+	e.Run("--assist", "--interval=1h")
+	e.AwaitField(migrateCRD, ".status.storedVersions", `["v1"]`)
+}

@@ -320,3 +320,19 @@ func TestMigrateRealProjects(t *testing.T) {
 		e.WantField("hyperconvergeds.v1alpha1.hco.kubevirt.io/kubevirt-hyperconverged", ".spec.LocalStorageClassName", "fast")
 	})
 }
+
+func TestMigrateChecksAgainAfterAWait(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size colour")})
+	e.Sync().Exit(0)
+	e.Repo.Commit(files{
+		"crd.yaml":   annotated(widgets.CRD("v1* size"), "config.kubernetes.io/depends-on: apps/namespaces/$NS/Deployment/first"),
+		"first.yaml": deploymentYAML("first", "first:1"),
+	})
+	e.Pods(kubelet.Unready)
+	sync := e.Start(e.Args("sync")...).AwaitOutput("Deployment/first created")
+	e.Apply("shopper", widgets.Object("v1", "red", "colour: red"))
+	e.Pods(kubelet.Ready)
+	sync.Exit(2).Says("would lose spec.colour")
+	migrateWantStored(e, "red", "v1", "colour: red")
+}
