@@ -9,6 +9,8 @@ LDFLAGS = -s -w -X main.version=$(VERSION)
 GO_TEST = go test -timeout 40m -parallel 6 $(TESTFLAGS)
 
 export CGO_ENABLED = 0
+# Property tests are seeded; RAPID_SEED=0 picks a seed at random.
+export RAPID_SEED ?= 1
 
 .PHONY: build test test-source test-race control-plane vet lint demo playground bench dist
 

@@ -74,7 +74,7 @@ func (p Pattern) String() string {
 	var b strings.Builder
 	for i, s := range p {
 		switch {
-		case !s.item && plainName.MatchString(s.name):
+		case !s.item && plainName.MatchString(s.name) && (i == len(p)-1 || !p[:i].atFlatMap()):
 			if i > 0 {
 				b.WriteByte('.')
 			}

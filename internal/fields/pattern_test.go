@@ -17,6 +17,7 @@ func TestParsePatterns(t *testing.T) {
 		"metadata.annotations.example.com/a.b":  `[metadata.annotations["example.com/a.b"]]`,
 		`data['a,b'], data["c]"]`:               `[data["a,b"] data["c]"]]`,
 		`env[ name = "A B" ].value`:             `[env[name="A B"].value]`,
+		`metadata.labels["a"].b`:                `[metadata.labels["a"].b]`,
 		"webhooks[*].rules[0]":                  "[webhooks[*].rules[0]]",
 		"/spec/ports/0/port":                    "[spec.ports[0].port]",
 		"/metadata/annotations/example.com~1a,": `[metadata.annotations["example.com/a"]]`,
