@@ -75,6 +75,7 @@ type HTTP struct {
 	upstream *httputil.ReverseProxy
 	hook     atomic.Pointer[Hook]
 	faults   atomic.Int64
+	serving  atomic.Int64
 }
 
 // NewHTTP forwards requests as the user of id, until the test ends. hook may be nil.
@@ -120,10 +121,15 @@ func (p *HTTP) SetHook(hook Hook) { p.hook.Store(&hook) }
 // Faults counts the faults so far.
 func (p *HTTP) Faults() int { return int(p.faults.Load()) }
 
+// Idle reports whether no request is under way.
+func (p *HTTP) Idle() bool { return p.serving.Load() == 0 }
+
 // Disconnect cuts every open connection, and with them the watches.
 func (p *HTTP) Disconnect() { p.server.CloseClientConnections() }
 
 func (p *HTTP) serve(w http.ResponseWriter, r *http.Request) {
+	p.serving.Add(1)
+	defer p.serving.Add(-1)
 	r.Header.Del("Authorization")
 	fault := None
 	if hook := *p.hook.Load(); hook != nil {

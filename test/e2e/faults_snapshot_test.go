@@ -1,0 +1,166 @@
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+)
+
+// faultsVolatile matches what differs between two undisturbed stories.
+var faultsVolatile = []struct {
+	pattern *regexp.Regexp
+	with    string
+}{
+	{regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`), "<time>"},
+	{regexp.MustCompile(`127\.\d+\.\d+\.\d+`), "<address>"},
+	{regexp.MustCompile(`\b[0-9a-f]{40}\b`), "<commit>"},
+	{regexp.MustCompile(`evenkeel-repo-\d+`), "<repository>"},
+	{regexp.MustCompile(`(evenkeel-backup-\S+-)\w+`), "$1<digest>"},
+	{regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`), "<stray UID>"},
+	{regexp.MustCompile(`(?m)^(\s*(?:evenkeel.dev/(?:first-serial|digest)|certs.evenkeel.dev/hook-tls):) .*`), "$1 <serial>"},
+	{regexp.MustCompile(`"(digest|owned|resourceVersion)":"[^"]+"`), `"$1":"<some>"`},
+}
+
+// snapshot describes all that a story has in the cluster, in words that are the
+// same for every story. It fails if an object has been made anew.
+func (s *faultsStory) snapshot() string {
+	s.T.Helper()
+	names := []string{s.State, "$STATE", s.Group, "$GROUP", s.Namespace, "$NS"}
+	var documents []string
+	for _, u := range s.objects() {
+		ref := u.GetKind() + "/" + u.GetName()
+		if uid, seen := s.uids[ref]; seen && uid != u.GetUID() && !strings.HasPrefix(u.GetName(), "evenkeel-migration-") {
+			s.T.Fatalf("%s was deleted and made anew", ref)
+		}
+		s.uids[ref] = u.GetUID()
+		names = append(names, string(u.GetUID()), "<UID of "+u.GetKind()+">")
+		documents = append(documents, "# "+ref+"\n"+s.describe(u))
+	}
+	if s.Exists("Deployment/hook") {
+		documents = append(documents, fmt.Sprintf("# ReplicaSets: %d\n", s.ReplicaSets("hook")))
+	}
+	text := strings.NewReplacer(names...).Replace(strings.Join(documents, ""))
+	for _, v := range faultsVolatile {
+		text = v.pattern.ReplaceAllString(text, v.with)
+	}
+	return text
+}
+
+// objects leaves out what the controllers make in their own time.
+func (s *faultsStory) objects() (all []unstructured.Unstructured) {
+	s.T.Helper()
+	for _, ref := range []string{faultsCRD, faultsWebhook, "ClusterRole/$NS"} {
+		if u := s.Lookup(ref); u != nil {
+			all = append(all, *u)
+		}
+	}
+	// Discovery lags behind a CRD, so the version comes from the CRD itself.
+	if version := s.Field(faultsCRD, ".spec.versions[?(@.storage==true)].name"); version != "" {
+		client := s.Dynamic.Resource(schema.GroupVersionResource{Group: s.Group, Version: version, Resource: "widgets"})
+		s.Eventually("the Widgets can be read", func() bool {
+			list, err := client.List(s.T.Context(), metav1.ListOptions{})
+			if err == nil {
+				all = append(all, list.Items...)
+			}
+			return err == nil
+		})
+	}
+	for _, kind := range []string{"ConfigMap", "Secret", "ServiceAccount", "Service", "Deployment"} {
+		all = append(all, s.List(kind)...)
+	}
+	for _, kind := range []string{"ConfigMap", "Secret", "Lease"} {
+		all = append(all, s.In(s.State).List(kind)...)
+	}
+	return slices.DeleteFunc(all, func(u unstructured.Unstructured) bool {
+		return u.GetName() == "kube-root-ca.crt" || u.GetName() == "default"
+	})
+}
+
+func (s *faultsStory) describe(u unstructured.Unstructured) string {
+	s.T.Helper()
+	if u.GetKind() == "Lease" || u.GetName() == "evenkeel-digest-key" {
+		return ""
+	}
+	var owners []string
+	for _, entry := range u.GetManagedFields() {
+		if entry.Subresource == "" {
+			owners = append(owners, fmt.Sprintln(entry.Manager, entry.Operation, entry.APIVersion, entry.FieldsV1))
+		}
+	}
+	slices.Sort(owners)
+	u.SetManagedFields(nil)
+	u.SetResourceVersion("")
+	delete(u.Object, "status")
+	text, err := yaml.Marshal(s.legibleValue(u.Object))
+	if err != nil {
+		s.T.Fatal(err)
+	}
+	return string(text) + strings.Join(owners, "")
+}
+
+func (s *faultsStory) legibleValue(value any) any {
+	switch v := value.(type) {
+	case string:
+		return s.legible(v)
+	case []any:
+		for i := range v {
+			v[i] = s.legibleValue(v[i])
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			v[key] = s.legibleValue(v[key])
+		}
+	}
+	return value
+}
+
+// legible unpacks a value, or numbers the certificates in it. A needless
+// one thus shows even if it is seen only between two syncs.
+func (s *faultsStory) legible(value string) string {
+	data := faultsDecode(value)
+	if r, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
+		if data, err = io.ReadAll(r); err != nil {
+			s.T.Fatal(err)
+		}
+		return strings.ReplaceAll(string(data), "},{", "},\n{")
+	}
+	var names string
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		cert, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return "<key>"
+		}
+		sort := "certificate"
+		if cert.IsCA {
+			sort = "CA"
+		}
+		if !slices.Contains(s.pems[sort], string(block.Bytes)) {
+			s.pems[sort] = append(s.pems[sort], string(block.Bytes))
+		}
+		names += fmt.Sprintf("<%s %d>\n", sort, 1+slices.Index(s.pems[sort], string(block.Bytes)))
+	}
+	return cmp.Or(names, value)
+}
+
+// faultsDecode returns nil for what is not base64.
+func faultsDecode(value string) []byte {
+	data, err := base64.StdEncoding.DecodeString(value)
+	if err != nil {
+		return nil
+	}
+	return data
+}
