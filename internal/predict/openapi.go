@@ -35,6 +35,9 @@ func readGroup(ctx context.Context, c *cluster.Cluster, gv schema.GroupVersion) 
 	}
 	data, err := c.Discovery.RESTClient().Get().AbsPath("/openapi/v3", root, gv.String()).
 		SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+	if cluster.Transient(err) {
+		return nil, fmt.Errorf("reading the OpenAPI schema of %s: %w", gv, err)
+	}
 	if err != nil {
 		// Not wrapped: a missing schema must not pass for a missing object.
 		return nil, problem.Hint(fmt.Errorf("reading the OpenAPI schema of %s: %s", gv, err.Error()),
