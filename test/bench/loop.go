@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
-	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
 	"github.com/evenkeel-dev/evenkeel/test/kube"
 	"github.com/evenkeel-dev/evenkeel/test/standalone"
 )
@@ -36,11 +35,7 @@ func (b *bench) loop(t *standalone.T) {
 	r.measure(b.syncCommand(r.rig, oneBundle))
 	r.markDeploymentsReady()
 
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	t.Check(err)
-	r.address = l.Addr().String()
-	t.Check(l.Close())
-	r.process = r.start(slices.Concat([]string{b.evenkeel, "run", r.repo.URL, "--interval=10s", "--listen=" + r.address}, oneBundle, b.flags))
+	r.run(b, append([]string{"--interval=10s"}, oneBundle...)...)
 	kube.Eventually(t, "run reports the bundle healthy", func() bool { return r.metric(`evenkeel_bundle_healthy{bundle="bench"}`) == 1 })
 	r.pause(5 * time.Second)
 
@@ -50,9 +45,14 @@ func (b *bench) loop(t *standalone.T) {
 	if b.wants("drift") {
 		r.drift(b.drifts)
 	}
-	if b.wants("soak") {
-		r.soak(b.soak)
-	}
+}
+
+func (r *running) run(b *bench, flags ...string) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	r.t.Check(err)
+	r.address = l.Addr().String()
+	r.t.Check(l.Close())
+	r.process = r.start(slices.Concat([]string{b.evenkeel, "run", r.repo.URL, "--listen=" + r.address}, flags, b.flags))
 }
 
 // markDeploymentsReady does the controllers' part, without their load.
@@ -73,16 +73,22 @@ func (r *running) pause(length time.Duration) {
 }
 
 // metric returns the value of a series, or NaN.
-func (r *running) metric(series string) float64 {
+func (r *running) metric(series string) float64 { return valueIn(r.scrape(), series) }
+
+func (r *running) scrape() string {
 	r.pause(time.Millisecond)
-	value := math.NaN()
 	resp, err := http.Get("http://" + r.address + "/metrics")
 	if err != nil {
-		return value
+		return ""
 	}
 	defer func() { _ = resp.Body.Close() }()
 	page, _ := io.ReadAll(resp.Body)
-	_, rest, _ := strings.Cut(string(page), "\n"+series+" ")
+	return string(page)
+}
+
+func valueIn(page, series string) float64 {
+	value := math.NaN()
+	_, rest, _ := strings.Cut(page, "\n"+series+" ")
 	_, _ = fmt.Sscan(rest, &value)
 	return value
 }
@@ -141,21 +147,4 @@ func (r *running) editAndAwaitRepair() time.Duration {
 	}
 	r.t.Fatalf("ConfigMap %s/%s was not repaired", namespace, name)
 	return 0
-}
-
-func (r *running) soak(length time.Duration) {
-	heading("run for %s, with an edit each second and a commit every ten", length)
-	tableHead("After", "Resident", "Heap in use", "Goroutines", "Open files")
-	const reports = 10
-	began := time.Now()
-	for report := 1; report <= reports; report++ {
-		for time.Since(began) < length*time.Duration(report)/reports {
-			if r.editAndAwaitRepair(); r.edits%10 == 0 {
-				r.repo.Commit(gitrepo.Files{appFile(0): strings.Replace(app(0), "http://", fmt.Sprintf("http://v%d.", r.edits), 1)})
-			}
-			r.pause(time.Second)
-		}
-		fmt.Printf("| %s | %.0f MiB | %.0f MiB | %.0f | %.0f |\n", time.Since(began).Round(time.Second), r.process.memoryMiB("VmRSS"),
-			r.metric("go_memstats_heap_inuse_bytes")/(1<<20), r.metric("go_goroutines"), r.metric("process_open_fds"))
-	}
 }

@@ -34,7 +34,7 @@ func main() {
 	rows := flag.String("rows", "sync,kustomize,idle,drift,objects,bundles,migrate", "what to measure; soak is also on offer")
 	tools := flag.String("tools", "evenkeel,kubectl,flux,floor", "what the sync row compares")
 	extra := flag.String("flags", "", "further flags for evenkeel")
-	flag.IntVar(&b.apps, "apps", 1000, "applications of 5 objects, for sync, idle, drift and soak")
+	flag.IntVar(&b.apps, "apps", 1000, "applications of 5 objects, for sync, idle and drift")
 	flag.IntVar(&b.kustomizeApps, "kustomize-apps", 200, "applications in the kustomize row")
 	flag.IntVar(&b.largeApps, "large-apps", 10000, "applications in the objects row, which also runs a tenth of that")
 	flag.IntVar(&b.bundles, "bundles", 500, "bundles in the bundles row, which also runs a tenth of that")
@@ -62,8 +62,11 @@ func (b *bench) run(t *standalone.T) {
 	if b.wants("kustomize") {
 		t.Scope(b.kustomize)
 	}
-	if b.wants("idle") || b.wants("drift") || b.wants("soak") {
+	if b.wants("idle") || b.wants("drift") {
 		t.Scope(b.loop)
+	}
+	if b.wants("soak") {
+		t.Scope(b.soakLoop)
 	}
 	if b.wants("objects") {
 		b.growth(t, "objects", b.largeApps)

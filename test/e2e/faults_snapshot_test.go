@@ -31,7 +31,7 @@ var faultsVolatile = []struct {
 	{regexp.MustCompile(`evenkeel-repo-\d+`), "<repository>"},
 	{regexp.MustCompile(`(evenkeel-backup-\S+-)\w+`), "$1<digest>"},
 	{regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`), "<stray UID>"},
-	{regexp.MustCompile(`(?m)^(\s*(?:evenkeel.dev/(?:first-serial|digest)|certs.evenkeel.dev/hook-tls):) .*`), "$1 <serial>"},
+	{regexp.MustCompile(`(?m)^(\s*(?:evenkeel.dev/(?:first-serial|digest|crd)|certs.evenkeel.dev/hook-tls):) .*`), "$1 <some>"},
 	{regexp.MustCompile(`"(digest|owned|resourceVersion)":"[^"]+"`), `"$1":"<some>"`},
 }
 
@@ -131,7 +131,7 @@ func (s *faultsStory) legibleValue(value any) any {
 // legible unpacks a value, or numbers the certificates in it. A needless
 // one thus shows even if it is seen only between two syncs.
 func (s *faultsStory) legible(value string) string {
-	data := faultsDecode(value)
+	data := unbase64(value)
 	if r, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
 		if data, err = io.ReadAll(r); err != nil {
 			s.T.Fatal(err)
@@ -156,8 +156,8 @@ func (s *faultsStory) legible(value string) string {
 	return cmp.Or(names, value)
 }
 
-// faultsDecode returns nil for what is not base64.
-func faultsDecode(value string) []byte {
+// unbase64 returns nil for what is not base64.
+func unbase64(value string) []byte {
 	data, err := base64.StdEncoding.DecodeString(value)
 	if err != nil {
 		return nil

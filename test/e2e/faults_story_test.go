@@ -110,7 +110,7 @@ func (s *faultsStory) wantIntact() {
 	if !s.Exists(faultsWebhook) {
 		return
 	}
-	field := func(ref, path string) []byte { return faultsDecode(s.Field(ref, path)) }
+	field := func(ref, path string) []byte { return unbase64(s.Field(ref, path)) }
 	pair, err := tls.X509KeyPair(field("Secret/hook-tls", `.data.tls\.crt`), field("Secret/hook-tls", `.data.tls\.key`))
 	if err == nil {
 		roots := x509.NewCertPool()
