@@ -90,7 +90,8 @@ func (m *masker) note(v any, path []string) string {
 	}
 	key, parent := from(1), from(2)
 	if _, isMap := v.(object.Map); len(path) > 1 && path[0] == "" {
-		content := path[1] == "data" || path[1] == "stringData"
+		// A misspelt stringData holds the same values.
+		content := !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable"}, path[1])
 		// Tools keep whole copies of a Secret in annotations, under many names.
 		if content && (len(path) > 2 || !isMap) || parent == "annotations" && !strings.HasPrefix(key, "evenkeel.dev/") {
 			return hidden
