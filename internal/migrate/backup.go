@@ -27,17 +27,37 @@ func backups(c *cluster.Cluster, crdName string) shelf {
 }
 
 // backup saves objects as lines of JSON. Each batch is named by its content, so
-// a repeated run adds nothing and no run replaces what another has saved.
+// no run replaces what another has saved.
 type backup struct {
 	shelf shelf
 	batch bytes.Buffer
+	// earlier has the digests of what is saved already, as by a run that was killed.
+	earlier map[string]bool
+}
+
+// recall fills in earlier. What is damaged or may not be read is saved again.
+func (b *backup) recall(ctx context.Context) error {
+	b.earlier = map[string]bool{}
+	err := Backups(ctx, b.shelf.Cluster, b.shelf.crd, func(s Saved) {
+		if line, err := s.Object.MarshalJSON(); err == nil {
+			b.earlier[digest(line)] = true
+		}
+	})
+	if cluster.Transient(err) {
+		b.earlier = nil
+		return err
+	}
+	return nil
 }
 
 func (b *backup) add(ctx context.Context, u *unstructured.Unstructured) error {
 	u = u.DeepCopy()
 	u.SetResourceVersion("")
 	line, err := u.MarshalJSON()
-	if err != nil {
+	if err == nil && b.earlier == nil {
+		err = b.recall(ctx)
+	}
+	if err != nil || b.earlier[digest(line)] {
 		return err
 	}
 	b.batch.Write(bytes.TrimSpace(line))
