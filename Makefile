@@ -12,7 +12,7 @@ export CGO_ENABLED = 0
 # Property tests are seeded; RAPID_SEED=0 picks a seed at random.
 export RAPID_SEED ?= 1
 
-.PHONY: build test test-source test-race control-plane vet lint demo playground bench dist
+.PHONY: build test test-source test-race test-faults soak control-plane vet lint demo playground bench dist
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/evenkeel ./cmd/evenkeel
@@ -26,6 +26,14 @@ test-source:
 
 test-race: control-plane
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
+
+ROUNDS ?= 200
+SEED ?= 1
+test-faults: control-plane
+	EVENKEEL_FAULT_ROUNDS=$(ROUNDS) EVENKEEL_FAULT_SEED=$(SEED) $(GO_TEST) -v -run '^TestFaults$$' ./test/e2e
+
+soak: bin/bench
+	@bin/bench -rows soak $(BENCHFLAGS)
 
 control-plane:
 	@go run ./test/controlplane/fetch >/dev/null

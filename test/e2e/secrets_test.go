@@ -91,10 +91,14 @@ func (s *secretsSearch) show(args ...string) *command {
 // diffs runs diff in each mode and format.
 func (s *secretsSearch) diffs(exit int, says ...string) {
 	s.T.Helper()
+	var diffs []*command
 	for _, mode := range []string{"--verify", "--read-only", "--base=before"} {
 		for _, format := range []string{"text", "markdown", "json"} {
-			s.show(s.args("diff", mode, "-o", format)...).Exit(exit).Says(says...)
+			diffs = append(diffs, s.Start(s.args("diff", mode, "-o", format)...))
 		}
+	}
+	for _, c := range diffs {
+		s.note(c.String(), c.Exit(exit).Says(says...).Output())
 	}
 }
 
@@ -165,7 +169,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	address := e.FreeAddress()
 	run := e.Start(s.args("run", "--interval=200ms", "--listen", address)...)
 	e.Repo.Commit(secretsSound("3"))
-	e.AwaitGone("Secret/pruned-2")
+	e.Await("Secret/pruned-3")
 	// Repeated drift ends in a fight, which has messages of its own.
 	for !strings.Contains(run.Output(), "contested") {
 		drift()
