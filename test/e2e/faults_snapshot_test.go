@@ -28,6 +28,8 @@ var faultsVolatile = []struct {
 	{regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`), "<time>"},
 	{regexp.MustCompile(`127\.\d+\.\d+\.\d+`), "<address>"},
 	{regexp.MustCompile(`\b[0-9a-f]{40}\b`), "<commit>"},
+	// It counts replacements, to notice a fight. A kill can make it miss one.
+	{regexp.MustCompile(` *evenkeel.dev/replaced-at: .*\n|"f:evenkeel.dev/replaced-at":{},`), ""},
 	{regexp.MustCompile(`evenkeel-repo-\d+`), "<repository>"},
 	{regexp.MustCompile(`(evenkeel-backup-\S+-)\w+`), "$1<digest>"},
 	{regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`), "<stray UID>"},

@@ -21,8 +21,12 @@ import (
 	"github.com/evenkeel-dev/evenkeel/test/proxy"
 )
 
-// faultsRestartEvery is how many seeds there are to one that restarts an API server, which costs seconds.
-const faultsRestartEvery = 8
+const (
+	// faultsRestartEvery is how many seeds there are to one that restarts an API server, which costs seconds.
+	faultsRestartEvery = 8
+	// faultsPerSync ends the noise. A migration starts over at each fault, so it needs a calm spell.
+	faultsPerSync = 15
+)
 
 // TestFaults tells the story in faultsActs once undisturbed, and then once for
 // each seed. A round is one act of it: syncs that are killed and meet faults, a
@@ -175,10 +179,18 @@ func (b faultsBlow) String() string {
 func (tr *faultsTrial) disturb(s *faultsStory, link *proxy.HTTP, b faultsBlow) (finished bool) {
 	var victim *command
 	var seen atomic.Int64
+	var greeted atomic.Bool
 	started, struck := make(chan struct{}), make(chan struct{})
 	noise, faults := proxy.Random(b.noiseSeed, b.noise), link.Faults()
 	link.SetHook(func(r *http.Request) proxy.Fault {
 		if b.writesOnly && !proxy.IsWrite(r) || seen.Add(1) != int64(b.at) {
+			// A command soon gives up on a cluster that has never answered.
+			if r.URL.Path != "/api" && r.URL.Path != "/apis" {
+				greeted.Store(true)
+			}
+			if !greeted.Load() || link.Faults()-faults >= faultsPerSync {
+				return proxy.None
+			}
 			return noise(r)
 		}
 		defer close(struck)

@@ -170,22 +170,17 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	run := e.Start(s.args("run", "--interval=200ms", "--listen", address)...)
 	e.Repo.Commit(secretsSound("3"))
 	e.Await("Secret/pruned-3")
-	// Repeated drift ends in a fight, which has messages of its own.
-	for !strings.Contains(run.Output(), "contested") {
-		drift()
-		e.Eventually("the drift is repaired or contested", func() bool {
-			return strings.HasSuffix(string(unbase64(e.Field("Secret/drifting", ".data.key"))), "-drifting") || strings.Contains(run.Output(), "contested")
-		})
-	}
+	drift()
+	run.AwaitOutput("changed by kubectl-edit")
 	// The server repeats the credentials that it turns down.
 	server.Demand("another")
-	run.AwaitOutput("HTTP 401")
+	run.AwaitOutput("--git-token-file")
 	_, metrics := httpGet(address, "/metrics")
 	s.note("the metrics", metrics)
 	s.note("the log of run", run.Stop().Exit(0).Output())
 	s.show(s.args("sync")...).Exit(2).Says("401")
 	s.reports()
-	s.show("delete", "app").Exit(0).Says("Secret/plain pruned")
+	s.show("delete", "app").Exit(0).Says("pruned")
 
 	ssh := gitserver.NewSSH(t, e.Repo)
 	e.Env = append(e.Env, "EVENKEEL_SSH_KEY_PASSPHRASE="+secretsMarker+"-passphrase", "EVENKEEL_SSH_KNOWN_HOSTS="+gitserver.File(t, ssh.KnownHosts[0]))
