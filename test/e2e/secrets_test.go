@@ -174,7 +174,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	run.AwaitOutput("changed by kubectl-edit")
 	// The server repeats the credentials that it turns down.
 	server.Demand("another")
-	run.AwaitOutput("--git-token-file")
+	run.AwaitOutput("the source cannot be read")
 	_, metrics := httpGet(address, "/metrics")
 	s.note("the metrics", metrics)
 	s.note("the log of run", run.Stop().Exit(0).Output())
