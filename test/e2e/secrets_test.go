@@ -188,7 +188,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 		s.show("diff", ssh.URL, "--ssh-key-file", key).Exit(2).Says(key)
 	}
 
-	for what, text := range map[string]string{"the metrics": "evenkeel_drift_total", "the state namespace": "reason:Synced"} {
+	for what, text := range map[string]string{"the metrics": "evenkeel_drift_total", "the state namespace": "kind:Event"} {
 		if !strings.Contains(s.shown[what], text) {
 			t.Errorf("%s lacks %q, so searching it proves little", what, text)
 		}
