@@ -2,6 +2,8 @@ package main
 
 import (
 	"errors"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,6 +43,9 @@ revision stays in force. Replicas share the bundles through their Leases.
 			}
 			if a.output == "json" {
 				a.logAsJSON()
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(40) // A loop has time to spare, and shares its pod's memory.
 			}
 			opts.Load, opts.Log = from.load, a.log
 			return loop.Run(cmd.Context(), c, src, opts)

@@ -43,7 +43,7 @@ func Connect(cfg *rest.Config, stateNamespace string) (*Cluster, error) {
 	cfg = rest.CopyConfig(cfg)
 	// Concurrency is bounded by the callers, and the server has its own fairness queues.
 	cfg.QPS = -1
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{next} })
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{rereading{next}} })
 	c, err := dial(cfg)
 	if err != nil {
 		return nil, err

@@ -53,6 +53,12 @@ func (it *item) key() types.NamespacedName {
 	return types.NamespacedName{Namespace: it.Namespace, Name: it.Name}
 }
 
+// bulk is what neither health nor an autoscaler's target is read from.
+var bulk = [][]string{
+	{"metadata", "managedFields"}, {"metadata", "annotations", corev1.LastAppliedConfigAnnotation},
+	{"spec", "template"}, {"spec", "volumeClaimTemplates"}, {"spec", "strategy"},
+}
+
 func (k feedKey) itemOf(o runtime.Object) *item {
 	switch o := o.(type) {
 	case *metav1.PartialObjectMetadata:
@@ -60,10 +66,9 @@ func (k feedKey) itemOf(o runtime.Object) *item {
 	case *unstructured.Unstructured:
 		u := &unstructured.Unstructured{Object: o.Object}
 		if k.depth != wholeDepth {
-			unstructured.RemoveNestedField(u.Object, "metadata", "managedFields")
-			unstructured.RemoveNestedField(u.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
-			unstructured.RemoveNestedField(u.Object, "spec", "template")
-			unstructured.RemoveNestedField(u.Object, "spec", "volumeClaimTemplates")
+			for _, path := range bulk {
+				unstructured.RemoveNestedField(u.Object, path...)
+			}
 		}
 		if k.depth == targetDepth {
 			u.Object["spec"] = object.Map{"scaleTargetRef": object.At(u.Object, "spec", "scaleTargetRef")}
@@ -72,6 +77,7 @@ func (k feedKey) itemOf(o runtime.Object) *item {
 		meta := &metav1.ObjectMeta{Namespace: u.GetNamespace(), Name: u.GetName(), UID: u.GetUID(), ResourceVersion: u.GetResourceVersion()}
 		if k.ours {
 			meta.Labels = map[string]string{object.BundleLabel: object.StringAt(u.Object, "metadata", "labels", object.BundleLabel)}
+			unstructured.RemoveNestedField(u.Object, "metadata", "labels")
 		}
 		return &item{ObjectMeta: meta, content: u}
 	}

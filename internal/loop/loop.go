@@ -46,6 +46,9 @@ type loop struct {
 	journal *journal
 	// due asks for a poll before its time.
 	due chan struct{}
+	// tidy returns memory once passes have stopped. Left to itself, the runtime
+	// keeps the peak of the last sync for minutes.
+	tidy *time.Timer
 	// unchanged and failed are when the last poll began that found nothing new, or that failed.
 	unchanged, failed atomic.Pointer[time.Time]
 
@@ -72,6 +75,8 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 	events := startRecorder(ctx, c, opts.Log)
 	defer events.close()
 	l := &loop{Options: opts, cluster: c, source: src, due: make(chan struct{}, 1), journal: newJournal(opts.Log, m, events)}
+	l.tidy = time.AfterFunc(time.Second, debug.FreeOSMemory)
+	defer l.tidy.Stop()
 	l.Reconcile.OnEvent, l.Reconcile.OnReport = l.journal.event, l.report
 	l.Reconcile.Polled = l.polled
 	l.keeper = reconcile.NewKeeper(ctx, c, l.Reconcile)
@@ -86,6 +91,9 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 }
 
 func (l *loop) report(r *reconcile.Report) {
+	if !r.Elsewhere {
+		l.tidy.Reset(time.Second)
+	}
 	if l.journal.report(r); r.Superseded() {
 		l.pollNow()
 	}
@@ -169,9 +177,8 @@ func (l *loop) enforce(ctx context.Context, tree *source.Tree) error {
 	}
 	if l.journal.rendered(tree.Revision, err); err == nil {
 		l.enforced = true
+		l.tidy.Reset(time.Second)
 		l.journal.enforced(rev, l.keeper.Enforce(rev))
 	}
-	// Rendering is the peak of our memory, and may not come again for days.
-	debug.FreeOSMemory()
 	return nil
 }

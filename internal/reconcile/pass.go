@@ -98,7 +98,9 @@ func (w *worker) makePlan(ctx context.Context, b *bundle.Bundle, gate func() err
 	if w.opts.Vet != nil && p.Refusal == nil && w.plan == nil {
 		p.Refusal = w.opts.Vet(p)
 	}
-	w.plan = p
+	if !w.opts.Continuous {
+		w.plan = p
+	}
 	return p, nil
 }
 
@@ -196,7 +198,7 @@ func (w *worker) judge(ctx context.Context, b *bundle.Bundle, p *plan.Plan, r *R
 		}
 		if waits {
 			if verdict := w.planner.Health(ctx, b, w.inventory, s); !verdict.Ready {
-				r.Unready, final = append(r.Unready, Unready{s.ID, verdict.Reason, s}), final || verdict.Final
+				r.Unready, final = append(r.Unready, Unready{s.ID, verdict.Reason, s.Ref()}), final || verdict.Final
 				continue
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/certs"
 	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/live"
 	"github.com/evenkeel-dev/evenkeel/internal/object"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
@@ -114,7 +115,7 @@ type Report struct {
 type Unready struct {
 	ID     object.ID
 	Reason string
-	step   *plan.Step
+	ref    live.Ref
 }
 
 func (u Unready) String() string { return fmt.Sprintf("%s is not ready: %s", u.ID, u.Reason) }

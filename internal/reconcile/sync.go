@@ -132,7 +132,7 @@ func (w *worker) explain(ctx context.Context, r *Report) {
 	for i := range r.Unready {
 		g.Go(func() error {
 			u := &r.Unready[i]
-			if live, _, _ := w.planner.View.Status(ctx, u.step.Ref()); live != nil {
+			if live, _, _ := w.planner.View.Status(ctx, u.ref); live != nil {
 				u.Reason = health.Explain(ctx, w.planner.Cluster, live, u.Reason)
 			}
 			return nil

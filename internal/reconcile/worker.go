@@ -45,6 +45,7 @@ type worker struct {
 	savedAt   time.Time
 	planner   *plan.Planner
 
+	// plan, history and released are for a sync's last report. A loop keeps none.
 	plan         *plan.Plan
 	history      []Event
 	released     []string

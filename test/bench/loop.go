@@ -100,8 +100,8 @@ func (r *running) idle(length time.Duration) {
 	resident := r.process.memoryMiB("VmRSS")
 	requests := r.cp.Requests(r.t, mark, r.user.Name)
 	others := requests.Where(func(q controlplane.Request) bool { return q.Resource != "leases" && q.Verb != "watch" })
-	fmt.Printf("%d requests and %.2f s of CPU; the peak since it started is %.0f MiB.%s\n",
-		len(requests), r.metric("process_cpu_seconds_total")-cpu, r.process.memoryMiB("VmHWM"), others[:min(len(others), 10)])
+	fmt.Printf("%d requests and %.2f s of CPU; the peak since it started is %.0f MiB. Of what is resident, %.0f MiB are pages of the binary.%s\n",
+		len(requests), r.metric("process_cpu_seconds_total")-cpu, r.process.memoryMiB("VmHWM"), r.process.memoryMiB("RssFile"), others[:min(len(others), 10)])
 	targetsHead()
 	target("Resident: under 100 MiB", fmt.Sprintf("%.0f MiB", resident), 0 < resident && resident < 100)
 	atMost("Requests other than Leases and watches", float64(len(others)), 0)

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"net/http"
 )
 
@@ -10,19 +11,25 @@ import (
 // resource is JSON at /registry/GROUP/PLURAL/[NAMESPACE/]NAME.
 func (cp *ControlPlane) EtcdValues(t T, prefix string) map[string][]byte {
 	t.Helper()
-	query, err := json.Marshal(map[string][]byte{"key": []byte(prefix), "range_end": []byte(prefix + "\xff")})
-	check(t, err)
-	resp, err := http.Post(cp.EtcdURL+"/v3/kv/range", "application/json", bytes.NewReader(query))
-	check(t, err)
-	defer func() { _ = resp.Body.Close() }()
-	if resp.StatusCode != http.StatusOK {
-		t.Fatalf("reading %s from etcd: %s", prefix, resp.Status)
-	}
-	var reply struct{ KVs []struct{ Key, Value []byte } }
-	check(t, json.NewDecoder(resp.Body).Decode(&reply))
 	values := map[string][]byte{}
-	for _, kv := range reply.KVs {
-		values[string(kv.Key)] = kv.Value
+	// One reply may hold only a few megabytes.
+	for from, more := prefix, true; more; from += "\x00" {
+		query, err := json.Marshal(map[string]any{"key": []byte(from), "range_end": []byte(prefix + "\xff"), "limit": 500})
+		check(t, err)
+		resp, err := http.Post(cp.EtcdURL+"/v3/kv/range", "application/json", bytes.NewReader(query))
+		check(t, err)
+		var reply struct {
+			KVs  []struct{ Key, Value []byte }
+			More bool
+		}
+		check(t, errors.Join(json.NewDecoder(resp.Body).Decode(&reply), resp.Body.Close()))
+		if resp.StatusCode != http.StatusOK {
+			t.Fatalf("reading %s from etcd: %s", prefix, resp.Status)
+		}
+		for _, kv := range reply.KVs {
+			values[string(kv.Key)], from = kv.Value, string(kv.Key)
+		}
+		more = reply.More
 	}
 	return values
 }
