@@ -2,6 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
+LINT = $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...
 
 MODULES := . test/flux test/controlplane/fromsource
 LDFLAGS = -s -w -X main.version=$(VERSION)
@@ -42,7 +43,10 @@ vet:
 	for module in $(MODULES); do go -C $$module vet ./... || exit; done
 
 lint: $(GOLANGCI_LINT)
-	for module in $(MODULES); do (cd $$module && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit; done
+	$(LINT)
+	cd test/flux && $(LINT)
+	@# Its four one-line programs are not worth analysing all of Kubernetes for.
+	cd test/controlplane/fromsource && $(LINT) --fast-only
 
 # conda-forge has a ready build; go install takes minutes.
 $(GOLANGCI_LINT):

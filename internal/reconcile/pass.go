@@ -1,21 +1,17 @@
 package reconcile
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/execute"
 	"github.com/evenkeel-dev/evenkeel/internal/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/predict"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/task"
 )
 
@@ -114,38 +110,6 @@ func (w *worker) planWith(ctx context.Context, in plan.Input) (*plan.Plan, error
 	return w.planner.Plan(ctx, in)
 }
 
-// loadInventory reads the inventory unless we have it. With check, it makes sure
-// that the one we have is still stored.
-func (w *worker) loadInventory(ctx context.Context, check bool) error {
-	if w.inventory != nil && !check {
-		return nil
-	}
-	stored, err := inventory.Load(ctx, w.cluster, w.name)
-	switch {
-	case err != nil:
-	case w.inventory == nil:
-		w.inventory = cmp.Or(stored, inventory.New(w.name))
-	case stored == nil:
-		w.inventory.Forget()
-	}
-	return err
-}
-
-// adopt makes the inventory that of a bundle whose plan has been accepted.
-func (w *worker) adopt(b *bundle.Bundle) {
-	if w.deleting {
-		return
-	}
-	if w.opts.Continuous {
-		w.good = b
-	}
-	inv := w.inventory
-	if inv.Stored().UID == "" || !plan.SameRepository(inv.Repository, b) {
-		inv.Repository = b.Repository
-	}
-	inv.Config, inv.Ready = w.rev.configID, b.Spec.Ready
-}
-
 func (w *worker) executor(b *bundle.Bundle) execute.Executor {
 	var mu sync.Mutex
 	var last string
@@ -188,40 +152,6 @@ func (w *worker) noteReleases(p *plan.Plan) {
 	}
 }
 
-// judge fills in the bundle's health.
-func (w *worker) judge(ctx context.Context, b *bundle.Bundle, p *plan.Plan, r *Report, applied bool) {
-	waits := !w.opts.NoWait && !w.opts.Assist && !w.deleting
-	final := false
-	for _, s := range p.Steps {
-		if r.Total++; s.Err != nil || waits && s.Pending() {
-			continue
-		}
-		if waits {
-			if verdict := w.planner.Health(ctx, b, w.inventory, s); !verdict.Ready {
-				r.Unready, final = append(r.Unready, Unready{s.ID, verdict.Reason, s.Ref()}), final || verdict.Final
-				continue
-			}
-		}
-		r.Done++
-	}
-	if len(r.Unready) > 0 {
-		r.Health = Unhealthy
-		r.hopeful = r.hopeful || applied && !final
-	}
-	if !waits || !applied || len(r.Unready) > 0 {
-		w.healthySince = time.Time{}
-		return
-	}
-	if w.healthySince.IsZero() {
-		w.healthySince = time.Now()
-	}
-	r.Health = Healthy
-	if settled := w.healthySince.Add(w.opts.Settle); time.Now().Before(settled) {
-		w.planner.View.WakeAt(settled)
-		r.Health, r.hopeful, r.Settling = Unhealthy, true, w.opts.Settle
-	}
-}
-
 func (w *worker) prune(ctx context.Context, b *bundle.Bundle, p *plan.Plan, r *Report, gate func() error, due bool) error {
 	wait := p.PruneHold
 	if due && wait == nil {
@@ -246,37 +176,4 @@ func (w *worker) prune(ctx context.Context, b *bundle.Bundle, p *plan.Plan, r *R
 	}
 	r.addSteps(p.Prunes)
 	return nil
-}
-
-// record stores the inventory. After a write it leaves that to the pass that follows at once.
-func (w *worker) record(ctx context.Context, r *Report) error {
-	if r.Wrote && time.Since(w.savedAt) < 10*time.Second {
-		return nil
-	}
-	if r.State = r.state(); r.Wrote && r.State == inventory.Synced {
-		r.State = inventory.Waiting
-	}
-	w.inventory.SetStatus(r.status(w.inventory.Status.Completed), time.Now())
-	if err := w.inventory.Save(ctx, w.cluster); err != nil {
-		return err
-	}
-	w.savedAt = time.Now()
-	return nil
-}
-
-// forget removes the inventory of a bundle that has been deleted.
-func (w *worker) forget(r *Report) bool {
-	var err error
-	if left := w.inventory.Entries(nil); len(left) > 0 {
-		err = problem.Hint(fmt.Errorf("bundle %s still has %s, which cannot be read", w.name, left[0].ID), "run this again once its API answers")
-	} else {
-		ctx, cancel := context.WithTimeout(w.held, time.Minute)
-		defer cancel()
-		if err = cluster.Retry(ctx, func() error { return w.forgetValues(ctx, r) }); err == nil {
-			err = cluster.Retry(ctx, func() error { return inventory.Remove(ctx, w.cluster, w.name) })
-		}
-	}
-	r.add(err)
-	r.State, r.Deleted = r.state(), err == nil
-	return r.Deleted
 }

@@ -7,12 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/evenkeel-dev/evenkeel/internal/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/config"
-	"github.com/evenkeel-dev/evenkeel/internal/health"
 	"github.com/evenkeel-dev/evenkeel/internal/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/problem"
@@ -121,22 +118,4 @@ func (w *worker) converge(ctx context.Context, deadline time.Time) *Report {
 	}
 	w.finish(w.deleting && r.Converged() && w.forget(r))
 	return r
-}
-
-// explain adds to each unready workload the cause that its pods show.
-func (w *worker) explain(ctx context.Context, r *Report) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	var g errgroup.Group
-	g.SetLimit(plan.Concurrency)
-	for i := range r.Unready {
-		g.Go(func() error {
-			u := &r.Unready[i]
-			if live, _, _ := w.planner.View.Status(ctx, u.ref); live != nil {
-				u.Reason = health.Explain(ctx, w.planner.Cluster, live, u.Reason)
-			}
-			return nil
-		})
-	}
-	_ = g.Wait() // A cause that cannot be found is left out.
 }
