@@ -148,8 +148,10 @@ func (l *loop) follow(ctx context.Context) error {
 			if err := l.enforce(ctx, tree); err != nil {
 				return err
 			}
-		} else {
+		} else if l.again.IsZero() {
 			l.unchanged.Store(&began)
+		} else {
+			l.failed.Store(&began) // What is in force is older than the source.
 		}
 		poll.Reset(wait.Jitter(pause, 0.1))
 	}

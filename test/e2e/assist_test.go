@@ -107,3 +107,18 @@ func TestAssistDoesNotUndoANeighbourThatIsAhead(t *testing.T) {
 	e.Run("--assist", "--interval=1h")
 	e.AwaitField(migrateCRD, ".status.storedVersions", `["v1"]`)
 }
+
+func TestAssistDoesNotMigrateToARevisionThatIsBehind(t *testing.T) {
+	e := newEnv(t)
+	old := widgets.CRD("v1alpha1* size")
+	e.Repo.Commit(files{"crd.yaml": old})
+	e.Apply("neighbour", old)
+	run := e.Run("--assist", "--lease-duration=3s").AwaitOutput("msg=synced")
+
+	// The neighbour can read this commit, and we cannot.
+	e.Repo.Commit(files{"evenkeel.yaml": "kind: Broken"})
+	run.AwaitOutput("the revision cannot be used")
+	e.Apply("neighbour", widgets.CRD("v1alpha1 size", "v1* size"))
+	e.awaitRenewals(3)
+	run.Wrote(0)
+}
