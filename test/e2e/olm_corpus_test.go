@@ -45,13 +45,13 @@ func newHCO(t *testing.T) *hco {
 	return &hco{olmOperator: olmOperatorIn(newPrivateEnv(t, controlplane.Options{}), hcoNamespace), releases: releases}
 }
 
-func (h *hco) start(verb, release string, flags ...string) *command {
-	return h.e.Start(append([]string{verb, h.releases + "/" + release, "--name=hco"}, flags...)...)
+func (h *hco) start(release string, flags ...string) *command {
+	return h.e.Start(append([]string{"sync", h.releases + "/" + release, "--name=hco"}, flags...)...)
 }
 
 func (h *hco) sync(release string) *command {
 	h.e.T.Helper()
-	return h.During(h.start("sync", release))
+	return h.During(h.start(release))
 }
 
 func (h *hco) createObject() {
@@ -100,8 +100,8 @@ func TestOLMIncidents(t *testing.T) {
 
 	// A missing PriorityClass holds one Deployment, and is named.
 	const wait = "virt-operator waits for PriorityClass/kubevirt-cluster-critical"
-	h.start("sync", "1.1.0", "--timeout=1s").Exit(1).Says(wait, "gets an open schema")
-	waiting := h.start("sync", "1.1.0").AwaitOutput(wait)
+	h.start("1.1.0", "--timeout=1s").Exit(1).Says(wait, "gets an open schema")
+	waiting := h.start("1.1.0").AwaitOutput(wait)
 	h.e.Eventually("the other Deployments go in", func() bool { return len(h.List("Deployment")) == 7 })
 	h.createObject()
 	if h.Exists("Deployment/virt-operator") || !waiting.Running() {
@@ -127,7 +127,7 @@ func TestOLMIncidents(t *testing.T) {
 	// The operator goes unready, which causes no write, and edits its own webhook, which causes one.
 	h.e.Kubelet.SetPods(hcoNamespace, "hco-operator", kubelet.Unready)
 	h.AwaitField("Deployment/hco-operator", ".status.unavailableReplicas", "1")
-	h.start("sync", "1.2.0", "--timeout=3s").Exit(1).Wrote(0)
+	h.start("1.2.0", "--timeout=3s").Exit(1).Wrote(0)
 	h.e.Kubelet.SetPods(hcoNamespace, "hco-operator", kubelet.Ready)
 	h.Patch("hco-operator", hcoWebhook, `[{op: replace, path: /webhooks/0/namespaceSelector, value: {}}]`)
 	h.sync("1.2.0").Exit(0).Wrote(1)
