@@ -2,7 +2,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golangci-lint
-LINT = $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...
+# A cache shared between checkouts reports the paths of the first, and so misses exclusions.
+LINT = GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...
 
 MODULES := . test/flux test/controlplane/fromsource
 LDFLAGS = -s -w -X main.version=$(VERSION)
