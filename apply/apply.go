@@ -11,13 +11,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-dev/evenkeel/diff"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
-	"github.com/evenkeel-dev/evenkeel/internal/task"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // crdRisks says which versions and fields a CRD's users would lose.

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/fields"
-	"github.com/evenkeel-dev/evenkeel/internal/manifest"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
 var (

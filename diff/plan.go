@@ -7,7 +7,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // Version is the version of a Plan's JSON. Within a version, fields and values

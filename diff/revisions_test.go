@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evenkeel-dev/evenkeel/internal/manifest"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 	"github.com/evenkeel-dev/evenkeel/render"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // entry is one item of the summary, in a form that both views can set. Only

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // TextOptions adjust WriteText.

@@ -9,8 +9,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	anchored "github.com/rogpeppe/go-internal/diff"
 
-	"github.com/evenkeel-dev/evenkeel/internal/manifest"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
 // exactEdits is about where udiff stops looking for the shortest diff.

@@ -5,10 +5,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/config"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
-	"github.com/evenkeel-dev/evenkeel/internal/load"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	renderer "github.com/evenkeel-dev/evenkeel/internal/render"
 	src "github.com/evenkeel-dev/evenkeel/internal/source"
 )
 
@@ -76,7 +76,7 @@ func Load(ctx context.Context, source string, opts Options) ([]Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := load.Bundles(ctx, tree, load.Options{
+	loaded, err := renderer.Bundles(ctx, tree, renderer.Options{
 		Bundle:           config.Bundle{Name: opts.Name, Namespace: opts.Namespace},
 		CacheDir:         opts.CacheDir,
 		AllowRemoteBases: opts.AllowRemoteBases,

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/render"
 	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
 )

@@ -5,18 +5,18 @@ import (
 	"os"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/load"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 )
 
 // fillFromArgoCD fills what flags left empty from the variables that Argo CD gives
 // a plugin. The image has no shell that could turn them into flags.
-func fillFromArgoCD(opts *load.Options, tree *source.Tree) {
+func fillFromArgoCD(opts *render.Options, tree *source.Tree) {
 	opts.Chart.KubeVersion = cmp.Or(opts.Chart.KubeVersion, os.Getenv("KUBE_VERSION"))
 	if versions := os.Getenv("KUBE_API_VERSIONS"); versions != "" {
 		opts.Chart.APIVersions = append(opts.Chart.APIVersions, strings.Split(versions, ",")...)
 	}
-	if load.HasConfig(tree) {
+	if render.HasConfig(tree) {
 		return
 	}
 	opts.Bundle.Name = cmp.Or(opts.Bundle.Name, bundleNameOf(os.Getenv("ARGOCD_APP_NAME")))

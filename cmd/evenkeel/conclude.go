@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
 // resultJSON is the output of sync and delete under -o json.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // console prints data to stdout and everything else to stderr. Whatever goes

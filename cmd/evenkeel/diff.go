@@ -11,13 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel-dev/evenkeel/diff"
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff/bundles"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
-	"github.com/evenkeel-dev/evenkeel/internal/load"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 )
 
@@ -100,7 +100,7 @@ func (a *app) diffRevisions(cmd *cobra.Command, args []string, from *sourceFlags
 	if err != nil {
 		return nil, err
 	}
-	head, err := load.Bundles(ctx, tree, from.load)
+	head, err := render.Bundles(ctx, tree, from.load)
 	if err != nil {
 		return nil, err
 	}
@@ -119,11 +119,11 @@ func (a *app) diffRevisions(cmd *cobra.Command, args []string, from *sourceFlags
 
 // loadBase renders the older revision. Its faults are no error, since the change
 // under review may be what mends them.
-func loadBase(ctx context.Context, tree *source.Tree, opts load.Options, head []*bundle.Bundle) []*bundle.Bundle {
-	if load.HasConfig(tree) {
+func loadBase(ctx context.Context, tree *source.Tree, opts render.Options, head []*bundle.Bundle) []*bundle.Bundle {
+	if render.HasConfig(tree) {
 		opts.Bundle.Name = "" // The bundle may be new.
 	}
-	base, err := load.Bundles(ctx, tree, opts)
+	base, err := render.Bundles(ctx, tree, opts)
 	if err != nil {
 		for _, b := range head {
 			base = append(base, &bundle.Bundle{Spec: b.Spec, Revision: tree.Revision, Err: err})

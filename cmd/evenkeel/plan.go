@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/evenkeel-dev/evenkeel/internal/certs"
-	"github.com/evenkeel-dev/evenkeel/internal/lease"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/state/lease"
+	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
 
 // planFlags shape the plan, so diff, sync and run all have them.

@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/load"
-	"github.com/evenkeel-dev/evenkeel/internal/manifest"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
 func (a *app) renderCommand() *cobra.Command {
@@ -50,7 +50,7 @@ func (a *app) render(cmd *cobra.Command, args []string, from *sourceFlags, argoC
 	if argoCD {
 		fillFromArgoCD(&from.load, tree)
 	}
-	bundles, err := load.Bundles(cmd.Context(), tree, from.load)
+	bundles, err := render.Bundles(cmd.Context(), tree, from.load)
 	errs := []error{err}
 	var objects []bundle.Object
 	for _, b := range bundles {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/config"
-	"github.com/evenkeel-dev/evenkeel/internal/load"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 )
 
@@ -22,7 +22,7 @@ that lists several bundles.`
 // sourceFlags say what to read, and how to render it.
 type sourceFlags struct {
 	source source.Options
-	load   load.Options
+	load   render.Options
 }
 
 func (s *sourceFlags) register(cmd *cobra.Command) {

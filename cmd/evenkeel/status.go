@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/evenkeel-dev/evenkeel/internal/certs"
-	"github.com/evenkeel-dev/evenkeel/internal/config"
-	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/status"
+	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
 
 func (a *app) statusCommand() *cobra.Command {

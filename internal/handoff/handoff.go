@@ -6,7 +6,7 @@
 // reach it through the methods that embedding promotes.
 package handoff
 
-import "github.com/evenkeel-dev/evenkeel/internal/bundle"
+import "github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 
 // Bundle is what a render.Bundle carries.
 type Bundle struct {

@@ -12,17 +12,17 @@ import (
 	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/load"
-	"github.com/evenkeel-dev/evenkeel/internal/metrics"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/loop/metrics"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 )
 
 // Options say what to enforce, and how often to look.
 type Options struct {
-	Load      load.Options
+	Load      render.Options
 	Reconcile reconcile.Options
 	// Interval is the time between polls of the source, and VerifyInterval between full passes.
 	Interval, VerifyInterval time.Duration

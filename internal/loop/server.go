@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/metrics"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/loop/metrics"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // serve answers probes and scrapes until shutDown is called.

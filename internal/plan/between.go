@@ -9,15 +9,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/fields"
-	"github.com/evenkeel-dev/evenkeel/internal/normal"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
-	"github.com/evenkeel-dev/evenkeel/internal/order"
-	"github.com/evenkeel-dev/evenkeel/internal/owner"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
-	"github.com/evenkeel-dev/evenkeel/internal/predict"
-	"github.com/evenkeel-dev/evenkeel/internal/write"
+	"github.com/evenkeel-dev/evenkeel/internal/plan/normal"
+	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 )
 
 // Between plans head as if a cluster held exactly base, by those rules that need

@@ -7,14 +7,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/generated"
-	"github.com/evenkeel-dev/evenkeel/internal/hooks"
-	"github.com/evenkeel-dev/evenkeel/internal/inventory"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
-	"github.com/evenkeel-dev/evenkeel/internal/order"
-	"github.com/evenkeel-dev/evenkeel/internal/owner"
-	"github.com/evenkeel-dev/evenkeel/internal/task"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
+	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+	hooks "github.com/evenkeel-dev/evenkeel/internal/tasks/release"
 )
 
 // splitHooks leaves the ordinary objects in p.desired, and puts a chart's hooks beside them.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/object"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
-	"github.com/evenkeel-dev/evenkeel/internal/task"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 )
 
 func (sc *scheduler) indexHolds() {

@@ -11,15 +11,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/inventory"
-	"github.com/evenkeel-dev/evenkeel/internal/live"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
-	"github.com/evenkeel-dev/evenkeel/internal/order"
-	"github.com/evenkeel-dev/evenkeel/internal/predict"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
 // Planner plans pass after pass over one bundle. What it remembers between them

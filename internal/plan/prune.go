@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/certs"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/inventory"
-	"github.com/evenkeel-dev/evenkeel/internal/live"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
-	"github.com/evenkeel-dev/evenkeel/internal/owner"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
 
 // massPrune is how many objects may always be pruned at once.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/lease"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/state/lease"
 )
 
 // hold takes the bundle's Lease unless we have it.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 )
 
 // Keeper enforces the latest revision that it was given. Its methods are for one goroutine.

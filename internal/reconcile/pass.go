@@ -7,12 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/execute"
-	"github.com/evenkeel-dev/evenkeel/internal/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/apply"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
-	"github.com/evenkeel-dev/evenkeel/internal/predict"
-	"github.com/evenkeel-dev/evenkeel/internal/task"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
 // pass plans, applies, judges health, prunes and records, as far as each can go now.
@@ -110,10 +110,10 @@ func (w *worker) planWith(ctx context.Context, in plan.Input) (*plan.Plan, error
 	return w.planner.Plan(ctx, in)
 }
 
-func (w *worker) executor(b *bundle.Bundle) execute.Executor {
+func (w *worker) executor(b *bundle.Bundle) apply.Executor {
 	var mu sync.Mutex
 	var last string
-	return execute.Executor{
+	return apply.Executor{
 		Planner: w.planner, Inventory: w.inventory,
 		Done: func(s *plan.Step) {
 			e := eventOf(s)

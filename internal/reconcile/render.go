@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/config"
-	"github.com/evenkeel-dev/evenkeel/internal/load"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 )
 
@@ -21,9 +21,9 @@ import (
 var ErrNoName = errors.New("the bundle has no name")
 
 // Render renders the bundles of a tree that was just fetched from src, for a cluster.
-func Render(ctx context.Context, c *cluster.Cluster, src *source.Source, tree *source.Tree, how load.Options, opts Options) (Revision, error) {
+func Render(ctx context.Context, c *cluster.Cluster, src *source.Source, tree *source.Tree, how render.Options, opts Options) (Revision, error) {
 	r := Revision{Fetched: time.Now(), Superseded: superseded(src, tree)}
-	if load.HasConfig(tree) {
+	if render.HasConfig(tree) {
 		if r.Config = tree.Path; path.Base(tree.Path) == config.FileName {
 			r.Config = path.Dir(tree.Path)
 		}
@@ -36,10 +36,10 @@ func Render(ctx context.Context, c *cluster.Cluster, src *source.Source, tree *s
 	}
 	how.Assist = opts.Assist
 	how.Connect = func(spec config.Bundle) (*cluster.Cluster, error) { return opts.Access.Connect(c, spec) }
-	bundles, err := load.Bundles(ctx, tree, how)
+	bundles, err := render.Bundles(ctx, tree, how)
 	r.Bundles = bundles
 	r.Render = func(ctx context.Context, b *bundle.Bundle) *bundle.Bundle {
-		return load.Bundle(ctx, tree, b.Spec, how, bundles...)
+		return render.Bundle(ctx, tree, b.Spec, how, bundles...)
 	}
 	return r, err
 }

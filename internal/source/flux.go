@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/address"
 	"github.com/evenkeel-dev/evenkeel/internal/source/gitnet"
 	"github.com/evenkeel-dev/evenkeel/internal/source/snapshot"

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/address"
 	"github.com/evenkeel-dev/evenkeel/internal/source/gitnet"
 	"github.com/evenkeel-dev/evenkeel/internal/source/revision"

@@ -14,15 +14,15 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-dev/evenkeel/internal/certs"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/fields"
-	"github.com/evenkeel-dev/evenkeel/internal/health"
-	"github.com/evenkeel-dev/evenkeel/internal/inventory"
-	"github.com/evenkeel-dev/evenkeel/internal/live"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/health"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
 
 // Bundle is how one bundle stands. State and what explains it are as of the last

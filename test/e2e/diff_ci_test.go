@@ -12,8 +12,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/evenkeel-dev/evenkeel/internal/manifest"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/evenkeel-dev/evenkeel/diff"
-	"github.com/evenkeel-dev/evenkeel/internal/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 )
 

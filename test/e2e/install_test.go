@@ -287,7 +287,7 @@ func TestInstallExampleNamesItsSource(t *testing.T) {
 
 func TestInstallAlertsUseRealMetrics(t *testing.T) {
 	e := newEnv(t)
-	sources, err := filepath.Glob(filepath.Join(checkout, "internal/metrics/*.go"))
+	sources, err := filepath.Glob(filepath.Join(checkout, "internal/loop/metrics/*.go"))
 	installMust(e, err)
 	var declared []byte
 	for _, source := range sources {

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-dev/evenkeel/internal/pki"
+	"github.com/evenkeel-dev/evenkeel/internal/model/pki"
 )
 
 // olmInstalled is what OLM v0 makes of the example's CSV. A ConfigMap plays the

@@ -9,7 +9,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // CRD returns the YAML of widgets.$GROUP. Each version is written as its name

@@ -9,13 +9,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/evenkeel-dev/evenkeel/internal/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/config/configfile"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
-	"github.com/evenkeel-dev/evenkeel/internal/load"
-	"github.com/evenkeel-dev/evenkeel/internal/manifest"
-	"github.com/evenkeel-dev/evenkeel/internal/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
+	renderer "github.com/evenkeel-dev/evenkeel/internal/render"
+	"github.com/evenkeel-dev/evenkeel/internal/render/configfile"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 	"github.com/evenkeel-dev/evenkeel/render"
 )
 
@@ -51,7 +51,7 @@ func Unwrap(public []render.Bundle) []*bundle.Bundle {
 		}
 		internal[i], fresh = b, append(fresh, b)
 	}
-	load.Settle(fresh, settled)
+	renderer.Settle(fresh, settled)
 	return internal
 }
 

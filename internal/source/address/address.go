@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // Scheme is how a source is reached.

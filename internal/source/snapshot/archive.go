@@ -14,7 +14,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
 )
 

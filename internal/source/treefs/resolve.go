@@ -7,7 +7,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/evenkeel-dev/evenkeel/internal/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // None of these is fs.ErrNotExist: a reader that took one for an absent file

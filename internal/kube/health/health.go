@@ -1,0 +1,188 @@
+// Package health says whether an object has rolled out, and if not, why.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// Verdict is the health of one object.
+type Verdict struct {
+	Ready bool
+	// Final is set on a Job or Pod that has failed: waiting will not help.
+	Final  bool
+	Reason string
+}
+
+var ready = Verdict{Ready: true}
+
+func unready(format string, args ...any) Verdict {
+	return Verdict{Reason: fmt.Sprintf(format, args...)}
+}
+
+// Rules are a bundle's own definitions of ready.
+type Rules []config.ReadyRule
+
+// noCondition in a rule makes a kind ready as soon as it is applied.
+const noCondition = "none"
+
+func (r Rules) condition(kind schema.GroupKind) string {
+	for _, rule := range r {
+		if strings.EqualFold(rule.Kind, kind.Kind) || strings.EqualFold(rule.Kind, kind.String()) {
+			return rule.Condition
+		}
+	}
+	return ""
+}
+
+// Tracks reports whether objects of a kind can exist without being ready.
+func (r Rules) Tracks(kind schema.GroupKind) bool {
+	if condition := r.condition(kind); condition != "" {
+		return condition != noCondition
+	}
+	switch kind {
+	case object.Deployment, object.StatefulSet, object.DaemonSet, object.ReplicaSet, object.Job, object.Pod,
+		object.Claim, object.APIService:
+		return true
+	}
+	return !object.Builtin(kind.Group)
+}
+
+// Facts answers what cannot be told from an object alone. It is asked only when it matters.
+type Facts struct {
+	// DeclaresConditions reports whether the object's CRD has status.conditions.
+	DeclaresConditions func() bool
+	// BindsLate reports whether a StorageClass waits for the first consumer.
+	BindsLate func(class string) bool
+}
+
+// Judge returns the health of u.
+func (r Rules) Judge(u *unstructured.Unstructured, facts Facts) Verdict {
+	kind := u.GroupVersionKind().GroupKind()
+	if u.GetDeletionTimestamp() != nil {
+		return unready("is being deleted")
+	}
+	if name := r.condition(kind); name != "" {
+		return byCondition(u, name)
+	}
+	switch m := u.Object; kind {
+	case object.APIService:
+		return byCondition(u, "Available")
+	case object.Job:
+		return job(u)
+	case object.Deployment:
+		if object.At(m, "spec", "paused") == true {
+			return ready
+		}
+	case object.Pod:
+		if object.StringAt(m, "status", "phase") == "Failed" {
+			return Verdict{Final: true, Reason: "failed"}
+		}
+	case object.Claim:
+		if object.StringAt(m, "status", "phase") == "Pending" && object.Annotation(m, "volume.kubernetes.io/selected-node") == "" &&
+			facts.BindsLate(object.StringAt(m, "spec", "storageClassName")) {
+			return ready
+		}
+	}
+	result, err := status.Compute(u)
+	switch {
+	case err != nil && object.Builtin(kind.Group):
+		return unready("has a status that cannot be read: %v", err)
+	case err == nil && result.Status != status.CurrentStatus:
+		return unready("%s", cmp.Or(result.Message, string(result.Status)))
+	case !object.Builtin(kind.Group):
+		return custom(u, facts)
+	}
+	return ready
+}
+
+// job is stricter than kstatus, which takes a running Job as current.
+func job(u *unstructured.Unstructured) Verdict {
+	if c := condition(u, "Failed"); c["status"] == "True" {
+		return Verdict{Final: true, Reason: "failed" + detail(c)}
+	}
+	if condition(u, "Complete")["status"] == "True" || object.At(u.Object, "spec", "suspend") == true {
+		return ready
+	}
+	return unready("has not completed")
+}
+
+// custom is stricter than kstatus, which takes silence from a controller as consent.
+func custom(u *unstructured.Unstructured, facts Facts) Verdict {
+	if len(object.MapAt(u.Object, "status")) == 0 {
+		if facts.DeclaresConditions() {
+			return unready("has no status yet; is its operator running?")
+		}
+		return ready
+	}
+	for _, name := range []string{"Ready", "Available"} {
+		if condition(u, name) != nil {
+			return byCondition(u, name)
+		}
+	}
+	conditions := object.MapsAt(u.Object, "status", "conditions")
+	current := func(c object.Map) bool { return c["status"] != "Unknown" && !stale(u, c) }
+	if len(conditions) > 0 && !slices.ContainsFunc(conditions, current) {
+		return unready("has no condition yet for generation %d", u.GetGeneration())
+	}
+	return ready
+}
+
+func byCondition(u *unstructured.Unstructured, name string) Verdict {
+	switch c := condition(u, name); {
+	case c == nil:
+		return unready("has no condition %s yet", name)
+	case stale(u, c) || stale(u, object.MapAt(u.Object, "status")):
+		return unready("has a status from before generation %d", u.GetGeneration())
+	case c["status"] != "True":
+		return unready("%s is %v%s", name, c["status"], detail(c))
+	}
+	return ready
+}
+
+func stale(u *unstructured.Unstructured, m object.Map) bool {
+	observed, ok := m["observedGeneration"].(int64)
+	return ok && observed < u.GetGeneration()
+}
+
+func condition(u *unstructured.Unstructured, name string) object.Map {
+	for _, c := range object.MapsAt(u.Object, "status", "conditions") {
+		if c["type"] == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// detail gives the reason and message of a condition or container state, each after a colon.
+func detail(c object.Map) string {
+	var text string
+	for _, name := range []string{"reason", "message"} {
+		if part := object.StringAt(c, name); part != "" {
+			text += ": " + part
+		}
+	}
+	return text
+}
+
+// RollsByHand reports whether a workload leaves some of its rollout to a person.
+func RollsByHand(m object.Map) bool {
+	partition, _ := object.At(m, "spec", "updateStrategy", "rollingUpdate", "partition").(int64)
+	return object.At(m, "spec", "paused") == true || object.StringAt(m, "spec", "updateStrategy", "type") == "OnDelete" || partition > 0
+}
+
+// HasOldPods reports whether a workload may have pods of an earlier template.
+func HasOldPods(u *unstructured.Unstructured) bool {
+	status := object.MapAt(u.Object, "status")
+	count := func(name string) int64 { n, _ := status[name].(int64); return n }
+	return stale(u, status) || count("updatedReplicas") < count("replicas") || count("updatedNumberScheduled") < count("currentNumberScheduled")
+}

@@ -1,0 +1,149 @@
+// Package write sends one object to the API server, for real or as a dry run.
+package write
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
+)
+
+// Request is the server-side apply of one object, and what must go with it.
+type Request struct {
+	Bundle   string
+	Resource cluster.Resource
+	// Content is what git says, less what is left to others. It is not changed.
+	Content object.Map
+	// Live is the complete metadata of the object that was planned against, if
+	// there was one. Its UID is a precondition.
+	Live *metav1.ObjectMeta
+	// Pinned makes Live's resourceVersion a precondition too, for Content that repeats live values.
+	Pinned bool
+	// Switch is a merge patch that must come first, because an apply cannot clear
+	// fields that someone else owns or that the server defaulted.
+	Switch object.Map
+	// TakeOver retires the object's earlier appliers.
+	TakeOver bool
+}
+
+// Body returns the object as it is sent, without preconditions.
+func (r Request) Body() *unstructured.Unstructured {
+	content, meta := maps.Clone(r.Content), maps.Clone(object.MapAt(r.Content, "metadata"))
+	labels := object.Map{}
+	maps.Copy(labels, object.MapAt(meta, "labels"))
+	content["metadata"], meta["labels"], labels[object.BundleLabel] = meta, labels, r.Bundle
+	return &unstructured.Unstructured{Object: content}
+}
+
+func (r Request) client(c *cluster.Cluster) (client dynamic.ResourceInterface, name string) {
+	return c.Client(r.Resource, object.StringAt(r.Content, "metadata", "namespace")), object.StringAt(r.Content, "metadata", "name")
+}
+
+// Manager returns the field manager under which a dry run shows what Apply will do.
+func (r Request) Manager() string {
+	if r.Live != nil && r.TakeOver {
+		if predecessor := owner.Predecessor(r.Live, r.Bundle); predecessor != "" {
+			return predecessor
+		}
+	}
+	return object.Manager(r.Bundle)
+}
+
+// DryRun returns what the server would store, leaving Switch aside.
+func (r Request) DryRun(ctx context.Context, c *cluster.Cluster) (*unstructured.Unstructured, error) {
+	client, name := r.client(c)
+	return client.Apply(ctx, name, r.Body(), metav1.ApplyOptions{FieldManager: r.Manager(), Force: true, DryRun: []string{metav1.DryRunAll}})
+}
+
+// DryCreate returns why the server would not create the object if its name were free.
+func (r Request) DryCreate(ctx context.Context, c *cluster.Cluster) error {
+	client, _ := r.client(c)
+	_, err := client.Create(ctx, r.Body(), metav1.CreateOptions{FieldManager: r.Manager(), FieldValidation: "Strict", DryRun: []string{metav1.DryRunAll}})
+	if apierrors.IsAlreadyExists(err) {
+		return nil // The name is checked last.
+	}
+	return err
+}
+
+// Apply writes the object, and returns it as stored.
+func (r Request) Apply(ctx context.Context, c *cluster.Cluster) (*unstructured.Unstructured, error) {
+	client, name := r.client(c)
+	manager := object.Manager(r.Bundle)
+	body := r.Body()
+	// managedFields may not be emptied, so an object with no predecessor is handed over afterwards.
+	inherits := r.Live != nil && owner.Predecessor(r.Live, r.Bundle) != ""
+	if r.Live != nil {
+		version, err := r.prepare(ctx, client, inherits)
+		if err != nil {
+			return nil, err
+		}
+		if body.SetUID(r.Live.UID); r.Pinned {
+			body.SetResourceVersion(version)
+		}
+	}
+	stored, err := client.Apply(ctx, name, body, metav1.ApplyOptions{FieldManager: manager, Force: true})
+	if err != nil || r.Live == nil || !r.TakeOver || inherits {
+		return stored, err
+	}
+	for tries := 1; ; tries++ {
+		patch := owner.Handover(r.Resource.Group, Metadata(stored), r.Bundle)
+		if patch == nil {
+			return stored, nil
+		}
+		stored, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
+		if !apierrors.IsConflict(err) || tries == 10 {
+			return stored, err
+		}
+		if stored, err = client.Get(ctx, name, metav1.GetOptions{}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// prepare makes the patches that come before the apply, and returns the resourceVersion after them.
+func (r Request) prepare(ctx context.Context, client dynamic.ResourceInterface, inherits bool) (string, error) {
+	version := r.Live.ResourceVersion
+	send := func(patch []byte) error {
+		patched, err := client.Patch(ctx, r.Live.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: object.Manager(r.Bundle)})
+		if err == nil {
+			version = patched.GetResourceVersion()
+		}
+		return err
+	}
+	if patch := owner.Handover(r.Resource.Group, r.Live, r.Bundle); patch != nil && r.TakeOver && inherits {
+		if err := send(patch); err != nil {
+			return "", err
+		}
+	}
+	if r.Switch == nil {
+		return version, nil
+	}
+	change := maps.Clone(r.Switch)
+	if r.Pinned {
+		change["metadata"] = object.Map{"resourceVersion": version}
+	}
+	patch, err := json.Marshal(change)
+	if err == nil {
+		err = send(patch)
+	}
+	return version, err
+}
+
+// Metadata returns the parts of an object's metadata that ownership is read from.
+func Metadata(u *unstructured.Unstructured) *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{
+		Namespace: u.GetNamespace(), Name: u.GetName(), UID: u.GetUID(),
+		ResourceVersion: u.GetResourceVersion(), Generation: u.GetGeneration(),
+		DeletionTimestamp: u.GetDeletionTimestamp(), Finalizers: u.GetFinalizers(),
+		Labels: u.GetLabels(), Annotations: u.GetAnnotations(), ManagedFields: u.GetManagedFields(),
+	}
+}

@@ -1,0 +1,87 @@
+package owner
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// appliers are the managers under which a whole manifest is applied by hand, by Helm
+// or by OLM. The names are exact: kubectl-rollout and the like own other people's fields.
+var appliers = []string{"kubectl-client-side-apply", "kubectl", "kubectl-create", "kubectl-last-applied", "before-first-apply", "helm", "olm", "catalog"}
+
+// Predecessor returns the field manager whose fields the bundle's next apply
+// inherits: its own, else that of the bundle that had the object before, else "".
+func Predecessor(meta *metav1.ObjectMeta, bundle string) string {
+	if entryOf(meta, bundle) >= 0 {
+		return object.Manager(bundle)
+	}
+	for _, e := range meta.ManagedFields {
+		if other, ok := strings.CutPrefix(e.Manager, object.ManagerPrefix); ok && entryOf(meta, other) >= 0 {
+			return e.Manager
+		}
+	}
+	return ""
+}
+
+// Handover returns the merge patch that makes bundle the only applier of an
+// object that has a Predecessor, or nil if it already is. meta must be complete.
+//
+// While an earlier applier co-owns a field, dropping that field from git leaves
+// it in the cluster. Another bundle's fields came from git, so we inherit them.
+// Anyone else's entry is only removed, not merged into ours: it may hold fields
+// that git does not set, and inheriting those would delete them.
+func Handover(group string, meta *metav1.ObjectMeta, bundle string) []byte {
+	manager, predecessor := object.Manager(bundle), Predecessor(meta, bundle)
+	labels, annotations := map[string]*string{}, map[string]*string{}
+	remove := func(patch map[string]*string, have map[string]string, keys ...string) {
+		for _, key := range keys {
+			if _, ok := have[key]; ok && !fromGit(meta, bundle, key) {
+				patch[key] = nil
+			}
+		}
+	}
+	remove(annotations, meta.Annotations, corev1.LastAppliedConfigAnnotation)
+	for _, n := range neighbours {
+		remove(labels, meta.Labels, n.labels...)
+		remove(annotations, meta.Annotations, n.annotations...)
+	}
+
+	var entries []metav1.ManagedFieldsEntry
+	for _, e := range meta.ManagedFields {
+		switch {
+		case e.Manager == predecessor && e.Operation == metav1.ManagedFieldsOperationApply:
+			e.Manager = manager
+		case e.Subresource == "" && (slices.Contains(appliers, e.Manager) || strings.HasPrefix(e.Manager, object.ManagerPrefix)),
+			slices.ContainsFunc(neighbours, func(n neighbour) bool { return n.applied(group, e) }):
+			continue
+		}
+		entries = append(entries, e)
+	}
+	if predecessor == "" || predecessor == manager && len(entries) == len(meta.ManagedFields) && len(labels)+len(annotations) == 0 {
+		return nil
+	}
+	return metadataPatch(patchedMetadata{meta.ResourceVersion, labels, annotations, entries})
+}
+
+// LetGo returns the merge patch after which no bundle claims the object.
+func LetGo() []byte {
+	return metadataPatch(patchedMetadata{Labels: map[string]*string{object.BundleLabel: nil}})
+}
+
+type patchedMetadata struct {
+	ResourceVersion string                      `json:"resourceVersion,omitempty"`
+	Labels          map[string]*string          `json:"labels,omitempty"`
+	Annotations     map[string]*string          `json:"annotations,omitempty"`
+	ManagedFields   []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
+}
+
+func metadataPatch(m patchedMetadata) []byte {
+	patch, _ := json.Marshal(map[string]patchedMetadata{"metadata": m}) // Strings, and JSON from the server.
+	return patch
+}

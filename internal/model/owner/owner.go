@@ -1,0 +1,151 @@
+// Package owner tells whose an object is, from the marks that evenkeel, Argo CD,
+// Flux and Helm leave in its metadata, and hands objects over.
+package owner
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// neighbour is a tool that applies objects and prunes them. Its first mark names
+// what, within the tool, owns an object.
+type neighbour struct {
+	tool, unit  string
+	labels      []string
+	annotations []string
+	// managers prove ownership by themselves: Argo CD puts no mark on a CRD.
+	managers   []string
+	clientSide bool
+}
+
+const argoTracking = "argocd.argoproj.io/tracking-id"
+
+var neighbours = []neighbour{
+	{
+		tool: "Argo CD", unit: "Application",
+		annotations: []string{argoTracking, "argocd.argoproj.io/installation-id"},
+		managers:    []string{"argocd-controller", "argocd-application-controller"},
+		clientSide:  true,
+	},
+	{
+		tool: "Flux", unit: "Kustomization",
+		labels:   []string{"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"},
+		managers: []string{"kustomize-controller"},
+	},
+	{
+		tool: "Flux", unit: "HelmRelease",
+		labels:   []string{"helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"},
+		managers: []string{"helm-controller"},
+	},
+	{
+		// Charts print the managed-by label themselves, so only the annotations count.
+		tool: "Helm", unit: "release",
+		annotations: []string{"meta.helm.sh/release-name", "meta.helm.sh/release-namespace"},
+	},
+}
+
+// Owner is who else manages an object. The zero Owner is nobody.
+type Owner struct {
+	// Bundle is set if the owner is another bundle of evenkeel's.
+	Bundle string
+	// Name describes the owner, as in "Flux (Kustomization apps)".
+	Name string
+}
+
+// Other returns who, other than bundle, manages the object.
+func Other(id object.ID, meta *metav1.ObjectMeta, bundle string) Owner {
+	for _, n := range neighbours {
+		if unit := n.mark(id, meta, bundle); unit != "" {
+			return Owner{Name: n.tool + " (" + n.unit + " " + unit + ")"}
+		}
+		for _, e := range meta.ManagedFields {
+			if n.applied(id.Group, e) {
+				return Owner{Name: n.tool + " (field manager " + e.Manager + ")"}
+			}
+		}
+	}
+	if other := meta.Labels[object.BundleLabel]; other != bundle && Applied(meta, other) {
+		return Owner{Bundle: other, Name: "bundle " + other}
+	}
+	return Owner{}
+}
+
+// Applied reports whether a bundle has applied the object and still labels it.
+// The label alone proves nothing: controllers copy labels.
+func Applied(meta *metav1.ObjectMeta, bundle string) bool {
+	return bundle != "" && meta.Labels[object.BundleLabel] == bundle && entryOf(meta, bundle) >= 0
+}
+
+func entryOf(meta *metav1.ObjectMeta, bundle string) int {
+	manager := object.Manager(bundle)
+	return slices.IndexFunc(meta.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return fields.AppliedBy(e, manager) })
+}
+
+// applied reports whether an entry records the neighbour's applying an object.
+// Flux always applies server-side, and Argo CD may not. Their other writes are
+// to their own custom resources, such as a finalizer on a HelmRelease of ours.
+func (n neighbour) applied(group string, e metav1.ManagedFieldsEntry) bool {
+	return e.Subresource == "" && slices.Contains(n.managers, e.Manager) &&
+		(e.Operation == metav1.ManagedFieldsOperationApply && !strings.HasSuffix(group, ".toolkit.fluxcd.io") || n.clientSide && group != "argoproj.io")
+}
+
+// mark returns the name in the neighbour's first mark, if the neighbour put it there.
+func (n neighbour) mark(id object.ID, meta *metav1.ObjectMeta, bundle string) string {
+	keys, marks := n.labels, meta.Labels
+	if keys == nil {
+		keys, marks = n.annotations, meta.Annotations
+	}
+	value := marks[keys[0]]
+	if value == "" || fromGit(meta, bundle, keys[0]) {
+		return ""
+	}
+	if keys[0] != argoTracking {
+		return value
+	}
+	// A tracking id that names another object was copied from it.
+	parts := strings.SplitN(value, ":", 3)
+	if len(parts) < 3 || parts[1] != id.Group+"/"+id.Kind || !strings.HasSuffix(parts[2], id.Namespace+"/"+id.Name) {
+		return ""
+	}
+	return parts[0]
+}
+
+// fromGit reports whether the bundle itself applied a label or annotation, as it
+// does with a manifest that was exported from another tool's cluster.
+func fromGit(meta *metav1.ObjectMeta, bundle, key string) bool {
+	i := entryOf(meta, bundle)
+	return i >= 0 && meta.ManagedFields[i].FieldsV1 != nil &&
+		bytes.Contains(meta.ManagedFields[i].FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
+}
+
+// Kubectl reports whether a field manager is a person's kubectl.
+func Kubectl(manager string) bool { return strings.HasPrefix(manager, "kubectl") }
+
+// KeepMark returns the label or annotation that says never to prune the object, or "".
+func KeepMark(meta *metav1.ObjectMeta) string {
+	for _, mark := range [][2]string{
+		{object.PruneAnnotation, "false"},
+		{"helm.sh/resource-policy", "keep"},
+		{"kustomize.toolkit.fluxcd.io/prune", "disabled"},
+		{"kustomize.toolkit.fluxcd.io/reconcile", "disabled"},
+		{"kustomize.toolkit.fluxcd.io/ssa", "ignore"},
+		{"argocd.argoproj.io/sync-options", "Prune=false"},
+		{"argocd.argoproj.io/sync-options", "Prune=confirm"},
+		{"argocd.argoproj.io/sync-options", "Delete=false"},
+		{"argocd.argoproj.io/sync-options", "Delete=confirm"},
+	} {
+		key, want := mark[0], mark[1]
+		for _, value := range append(strings.Split(meta.Annotations[key], ","), meta.Labels[key]) {
+			if strings.EqualFold(strings.TrimSpace(value), want) {
+				return key + ": " + want
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,92 @@
+// Package task is the contract between the planner and the packages that add
+// work other than an apply to a plan: certificates, CRD migration and charts.
+//
+// Reconciling is level-triggered. Each pass plans from the cluster's state and
+// does what can be done now; what must wait is planned again by a later pass.
+// So a Task keeps no memory, and is done when planning no longer yields it.
+package task
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// ErrStale is returned by a Task that finds the bundle rendered from state that
+// has since changed. The bundle is rendered again, and planned again.
+var ErrStale = errors.New("the bundle was rendered from state that has since changed")
+
+// Kind says what sort of work a Task is.
+type Kind string
+
+// The kinds of Task, as the JSON output spells them.
+const (
+	Certificate Kind = "certificate"
+	Migration   Kind = "migration"
+	Generated   Kind = "generated-values"
+	Hook        Kind = "hook"
+)
+
+// Task is one step of a plan that is not the apply or prune of an object.
+type Task struct {
+	Kind Kind
+	// Object is what the task is about, and names it in messages.
+	Object object.ID
+	// Summary follows the object's name in a diff ("gets a new certificate"),
+	// and Done does once Run has succeeded ("certificate issued"). Details are
+	// further lines for the diff. None may hold a secret.
+	Summary string
+	Done    string
+	Details []string
+	// Writes lists what Run may write outside the state namespace, Object included.
+	Writes []object.ID
+	// Needs must be met before Run is called.
+	Needs []Need
+	// Holds are objects of the bundle that are not written, and nor is what
+	// depends on them, while plans contain this task.
+	Holds []object.ID
+	// Refusal, if set, is why the task will not run. It still holds.
+	Refusal error
+	// Run does the work, and must be safe to kill and to repeat. An error from
+	// problem.Waitf, or a transient one, has it planned and tried again. It
+	// reports on long work through progress.
+	Run func(ctx context.Context, progress func(string)) error
+}
+
+// State is how far something must have come to meet a Need.
+type State int
+
+const (
+	// Applied is met once this revision of a bundle's object is written, or
+	// when an object from outside the bundle exists.
+	Applied State = iota
+	// Ready is met once the object is Applied and has rolled out.
+	Ready
+	// Served is met once discovery lists the kind, at Version if that is set.
+	// The Need's Object has no name.
+	Served
+)
+
+// Need is something that must hold before an object is written or a Task runs.
+type Need struct {
+	Object  object.ID
+	State   State
+	Version string
+}
+
+// Reader reads the cluster while planning. The planner's Reader answers from
+// watches and plans again when an answer changes, so an idle loop costs no
+// request. The objects it returns are shared: copy one before changing it.
+type Reader interface {
+	// Get returns nil if the object does not exist or its kind is not served.
+	Get(ctx context.Context, id object.ID) (*unstructured.Unstructured, error)
+	// List returns the objects of a kind in a namespace, or in all for "".
+	List(ctx context.Context, kind schema.GroupKind, namespace string) ([]*unstructured.Unstructured, error)
+	// Serves reports whether the cluster serves a kind. Discovery that cannot
+	// be read is an error, never absence.
+	Serves(ctx context.Context, kind schema.GroupKind) (bool, error)
+}

@@ -1,0 +1,169 @@
+package configfile
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+)
+
+// Validate checks a bundle that flags describe. Its name and path may be empty.
+func Validate(b config.Bundle) error {
+	var errs []error
+	checkSettings(b, func(err error, _ ...string) { errs = append(errs, err) })
+	return errors.Join(errs...)
+}
+
+// report takes a fault and the keys, below a bundle, that lead to it.
+type report func(err error, keys ...string)
+
+func checkSettings(b config.Bundle, fail report) {
+	if b.Name != "" {
+		checkLabel(fail, "bundle name", b.Name, "name")
+	}
+	if b.Namespace != "" {
+		checkLabel(fail, "namespace", b.Namespace, "namespace")
+	}
+	for i, namespace := range b.WatchNamespaces {
+		if namespace != "" { // OLM's spelling of "all".
+			checkLabel(fail, "namespace", namespace, "watchNamespaces", strconv.Itoa(i))
+		}
+	}
+	if !slices.Contains([]config.Format{"", config.Plain, config.Kustomize, config.OLM, config.Helm}, b.Format) {
+		fail(problem.Hint(fmt.Errorf("unknown format %q", b.Format), "the formats are plain, kustomize, olm and helm"), "format")
+	}
+	for i, patch := range b.Patches {
+		if (patch.Path == "") == (patch.Patch == "") {
+			fail(errors.New("a patch needs either path or patch"), "patches", strconv.Itoa(i))
+		}
+	}
+	for i, rule := range b.Ignore {
+		if rule.Path == "" && rule.Manager == "" {
+			fail(errors.New("an ignore rule needs a path or a manager"), "ignore", strconv.Itoa(i))
+		} else if _, err := fields.ParsePattern(rule.Path); rule.Path != "" && err != nil {
+			fail(err, "ignore", strconv.Itoa(i), "path")
+		}
+	}
+	for i, rule := range b.Ready {
+		if rule.Kind == "" || rule.Condition == "" {
+			fail(errors.New("a ready rule needs a kind and a condition"), "ready", strconv.Itoa(i))
+		}
+	}
+	if b.ServiceAccount != "" {
+		checkServiceAccount(b, fail)
+	}
+}
+
+func checkLabel(fail report, what, value string, keys ...string) {
+	if len(validation.IsDNS1123Label(value)) > 0 {
+		fail(problem.Hint(fmt.Errorf("invalid %s %q", what, value),
+			"use up to 63 lower-case letters, digits and dashes, with no dash at either end"), keys...)
+	}
+}
+
+func checkServiceAccount(b config.Bundle, fail report) {
+	namespace, name, qualified := strings.Cut(b.ServiceAccount, "/")
+	if !qualified {
+		namespace, name = b.Namespace, b.ServiceAccount
+	}
+	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+		fail(problem.Hint(fmt.Errorf("invalid serviceAccount %q", b.ServiceAccount),
+			"write NAMESPACE/NAME, or NAME in a bundle that has a namespace"), "serviceAccount")
+	}
+}
+
+func checkPaths(b config.Bundle, fail report) {
+	check := func(name string, keys ...string) {
+		switch {
+		case name == "":
+			fail(problem.Hint(errors.New("a path is missing"), "write . for the directory of %s", config.FileName), keys...)
+		case strings.Contains(name, "://"):
+			fail(problem.Hint(errors.New("a URL is not a path"), "commit the files to this repository"), keys...)
+		case path.IsAbs(name) || strings.Contains(name, `\`):
+			fail(problem.Hint(fmt.Errorf("invalid path %q", name), "write it relative to %s, with forward slashes", config.FileName), keys...)
+		}
+	}
+	check(b.Path, "path")
+	for i, name := range b.Resources {
+		check(name, "resources", strconv.Itoa(i))
+	}
+	for i, name := range b.Values {
+		check(name, "values", strconv.Itoa(i))
+	}
+	for i, patch := range b.Patches {
+		if patch.Path != "" {
+			check(patch.Path, "patches", strconv.Itoa(i), "path")
+		}
+	}
+}
+
+func (c *checker) reportFor(index int) report {
+	return func(err error, keys ...string) {
+		c.fail(append([]string{"bundles", strconv.Itoa(index)}, keys...), err)
+	}
+}
+
+func (c *checker) bundles(bundles []config.Bundle) {
+	if len(bundles) == 0 {
+		c.fail([]string{"bundles"}, errors.New("lists no bundles"))
+	}
+	named := map[string]bool{}
+	for i, b := range bundles {
+		fail := c.reportFor(i)
+		if b.Name == "" {
+			fail(errors.New("a bundle needs a name"))
+		} else if named[b.Name] {
+			fail(fmt.Errorf("a second bundle is named %q", b.Name), "name")
+		}
+		named[b.Name] = true
+		checkSettings(b, fail)
+		checkPaths(b, fail)
+	}
+	for i, b := range bundles {
+		for j, name := range b.DependsOn {
+			if !named[name] {
+				c.reportFor(i)(fmt.Errorf("bundle %s depends on %q, which is not in this file", b.Name, name), "dependsOn", strconv.Itoa(j))
+			}
+		}
+	}
+}
+
+// order puts each bundle after those it depends on, or reports a cycle.
+func (c *checker) order(bundles []config.Bundle) []config.Bundle {
+	index := map[string]int{}
+	for i, b := range bundles {
+		index[b.Name] = i
+	}
+	var ordered []config.Bundle
+	var trail []string
+	entered, placed := map[string]bool{}, map[string]bool{}
+	var place func(name string)
+	place = func(name string) {
+		if placed[name] || len(c.errs) > 0 {
+			return
+		}
+		if entered[name] {
+			cycle := slices.Concat(trail[slices.Index(trail, name):], []string{name})
+			c.reportFor(index[name])(fmt.Errorf("dependsOn forms a cycle: %s", strings.Join(cycle, " -> ")), "dependsOn")
+			return
+		}
+		entered[name], trail = true, append(trail, name)
+		for _, needed := range bundles[index[name]].DependsOn {
+			place(needed)
+		}
+		placed[name], trail = true, trail[:len(trail)-1]
+		ordered = append(ordered, bundles[index[name]])
+	}
+	for _, b := range bundles {
+		place(b.Name)
+	}
+	return ordered
+}

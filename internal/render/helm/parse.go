@@ -1,0 +1,80 @@
+package helm
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
+	hooks "github.com/evenkeel-dev/evenkeel/internal/tasks/release"
+)
+
+// separator is Helm's, which also splits "---apiVersion". Charts rely on that.
+var separator = regexp.MustCompile(`(?m)^---[ \t]*`)
+
+// parse returns the objects in the output of a template. Documents with the same
+// text share their objects, so a pointer says whether two renders differ.
+func (r *renderer) parse(file, text string) ([]bundle.Object, error) {
+	var all []bundle.Object
+	n := 0
+	for _, document := range separator.Split(strings.TrimLeftFunc(text, unicode.IsSpace), -1) {
+		if document = strings.TrimLeftFunc(document, unicode.IsSpace); document == "" {
+			continue
+		}
+		n++
+		cached, ok := r.parsed.Load(document)
+		if !ok {
+			objects, err := parseDocument(fmt.Sprintf("%s (document %d of its output)", file, n), document)
+			if err != nil {
+				return nil, err
+			}
+			cached, _ = r.parsed.LoadOrStore(document, objects)
+		}
+		for _, o := range cached.([]bundle.Object) {
+			o.Origin = bundle.Origin{File: file} // A line of the output is no line of the template.
+			all = append(all, o)
+		}
+	}
+	return all, manifest.CheckCount(len(all))
+}
+
+func parseDocument(name, text string) ([]bundle.Object, error) {
+	opts := manifest.Options{Generated: true}
+	documents, err := manifest.Documents(name, []byte(text), opts)
+	if err != nil {
+		return nil, err
+	}
+	var all []bundle.Object
+	for _, d := range documents {
+		m, isMap := d.Value.(object.Map)
+		if isMap && len(m) == 0 || isTest(m) {
+			continue
+		}
+		// A hook is deleted before it runs again, so one name will do for every run.
+		metadata := object.MapAt(m, "metadata")
+		if prefix := object.StringAt(metadata, "generateName"); prefix != "" && metadata["name"] == nil && len(hooks.Events(m)) > 0 {
+			metadata["name"] = prefix + "hook"
+			delete(metadata, "generateName")
+		}
+		objects, err := d.Objects(opts)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
+}
+
+// isTest reports whether an object is a hook for helm test alone.
+func isTest(m object.Map) bool {
+	all := hooks.Events(m)
+	for _, event := range all {
+		if !strings.HasPrefix(event, "test") {
+			return false
+		}
+	}
+	return len(all) > 0
+}

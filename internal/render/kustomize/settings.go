@@ -1,0 +1,229 @@
+package kustomize
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
+)
+
+// parse reads a kustomization with kustomize's own decoder, so that the fields
+// that are checked are the fields that it would use.
+func (l *layer) parse(in *input) error {
+	l.file = in.shown
+	documents, err := manifest.Documents(in.shown, in.data, manifest.Options{})
+	switch {
+	case err != nil:
+		return err
+	case len(documents) == 0:
+		return fmt.Errorf("%s: is empty", in.shown)
+	case len(documents) > 1:
+		return fmt.Errorf("%s: a second document, which kustomize would ignore", documents[1].Origin())
+	case documents[0].Encrypted():
+		return manifest.EncryptedError(documents[0].Origin())
+	}
+	l.document = documents[0]
+	if err := l.spec.Unmarshal(l.document.YAML()); err != nil {
+		return l.decodeError(err)
+	}
+	if len(l.spec.HelmChartInflationGenerator) > 0 {
+		return helmRefusal(l.document.Origin("helmChartInflationGenerator"))
+	}
+	// Kustomize keeps earlier names in a list of its own, and panics over a comma in one.
+	for key, value := range map[string]string{"namespace": l.spec.Namespace, "namePrefix": l.spec.NamePrefix, "nameSuffix": l.spec.NameSuffix} {
+		if strings.Contains(value, ",") {
+			return fmt.Errorf("%s: %s cannot hold a comma", l.document.Origin(key), key)
+		}
+	}
+	fixed := l.spec
+	fixed.ConfigMapGenerator, fixed.SecretGenerator = slices.Clone(fixed.ConfigMapGenerator), slices.Clone(fixed.SecretGenerator)
+	fixed.FixKustomization()
+	if fixed.CheckEmpty() != nil {
+		return fmt.Errorf("%s: is empty", in.shown)
+	}
+	if faults := fixed.EnforceFields(); len(faults) > 0 {
+		return fmt.Errorf("%s: %s", l.document.Origin("kind"), strings.Join(faults, "; "))
+	}
+	return nil
+}
+
+var (
+	unknownField = regexp.MustCompile(`unknown field "([^"]*)"`)
+	wrongType    = regexp.MustCompile(`cannot unmarshal (\w+).* field \w*\.(\S+) of type (\S+)`)
+)
+
+func (l *layer) decodeError(err error) error {
+	if found := unknownField.FindStringSubmatch(err.Error()); found != nil {
+		return fmt.Errorf("%s: unknown key %q", l.document.Origin(findKey(l.document.Value, found[1])...), found[1])
+	}
+	if found := wrongType.FindStringSubmatch(err.Error()); found != nil {
+		return fmt.Errorf("%s: %s cannot hold a value of type %s", l.document.Origin(strings.Split(found[2], ".")...), found[2], found[1])
+	}
+	return fmt.Errorf("%s: is not a kustomization: %s", l.document.Origin(), tidy(err.Error()))
+}
+
+// findKey returns the path of a key with that name, trying the outermost first.
+func findKey(v any, key string) []string {
+	switch v := v.(type) {
+	case []any:
+		for i, item := range v {
+			if found := findKey(item, key); found != nil {
+				return append([]string{strconv.Itoa(i)}, found...)
+			}
+		}
+	case object.Map:
+		if _, ok := v[key]; ok {
+			return []string{key}
+		}
+		for _, name := range slices.Sorted(maps.Keys(v)) {
+			if found := findKey(v[name], key); found != nil {
+				return append([]string{name}, found...)
+			}
+		}
+	}
+	return nil
+}
+
+// text returns the kustomization with its entries respelt.
+func (l *layer) text(buildMetadata []string) ([]byte, error) {
+	spec := l.spec
+	spec.FixKustomization()
+	spec.BuildMetadata = buildMetadata
+	// Empty lists do not survive encoding, and would leave "is empty".
+	spec.MetaData = &types.ObjectMeta{Name: "staged"}
+	data, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := manifest.Documents(l.file, data, manifest.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return documents[0].YAML(), nil
+}
+
+// references stages what a kustomization or a plugin's configuration names,
+// and keeps the first failure.
+type references struct {
+	*snapshot
+	layer *layer
+	where func(path ...string) bundle.Origin
+	err   error
+}
+
+// settings stages every file that l names besides its resources and components.
+// TestEveryFieldIsAccountedFor fails when kustomize gains a field.
+func (s *snapshot) settings(ctx context.Context, l *layer) error {
+	k, r := &l.spec, references{snapshot: s, layer: l, where: l.document.Origin}
+	s.ownSchema = s.ownSchema || len(k.OpenAPI) > 0
+	if name, ok := k.OpenAPI["path"]; ok {
+		r.path(name, asSettings, "openapi", "path")
+	}
+	r.paths(k.Crds, asSettings|asCRDs, "crds")
+	r.paths(k.Configurations, asSettings, "configurations")
+	r.replacements(k.Replacements)
+	for i, p := range k.Patches {
+		r.patch(p.Path, p.Patch, "patches", strconv.Itoa(i))
+	}
+	for i, p := range k.PatchesJson6902 { //nolint:staticcheck // Deprecated, and still in use.
+		r.patch(p.Path, p.Patch, "patchesJson6902", strconv.Itoa(i))
+	}
+	r.pathsOrPatches(k.PatchesStrategicMerge, "patchesStrategicMerge") //nolint:staticcheck // As above.
+	for i, g := range k.ConfigMapGenerator {
+		r.sources(g.KvPairSources, 0, "configMapGenerator", strconv.Itoa(i))
+	}
+	for i, g := range k.SecretGenerator {
+		r.sources(g.KvPairSources, asSecret, "secretGenerator", strconv.Itoa(i))
+	}
+	r.plugins(ctx, l, k.Generators, "generators")
+	r.plugins(ctx, l, k.Transformers, "transformers")
+	r.plugins(ctx, l, k.Validators, "validators")
+	return r.err
+}
+
+func (r *references) fail(err error) {
+	if r.err == nil {
+		r.err = err
+	}
+}
+
+func (r *references) path(ref string, use role, at ...string) {
+	if r.err == nil {
+		r.err = r.file(r.layer, ref, use, r.where(at...))
+	}
+}
+
+func (r *references) paths(refs []string, use role, at ...string) {
+	for i, ref := range refs {
+		r.path(ref, use, slices.Concat(at, []string{strconv.Itoa(i)})...)
+	}
+}
+
+func (r *references) replacements(list []types.ReplacementField) {
+	for i, replacement := range list {
+		if replacement.Path != "" {
+			r.path(replacement.Path, asSettings, "replacements", strconv.Itoa(i))
+		}
+	}
+}
+
+func (r *references) patch(file, text string, at ...string) {
+	if file != "" {
+		r.path(file, asPatch, at...)
+	}
+	if text != "" {
+		r.inline = append(r.inline, &input{shown: inlineName(r.where(at...)), roles: asPatch, data: []byte(strings.TrimSpace(text))})
+	}
+}
+
+// pathsOrPatches tells the two apart as kustomize does: by trying to read a patch.
+func (r *references) pathsOrPatches(entries []types.PatchStrategicMerge, key string) {
+	for i, entry := range entries {
+		_, isInline, err := parseInline(string(entry), r.where(key, strconv.Itoa(i)))
+		switch {
+		case err != nil:
+			r.fail(err)
+		case isInline:
+			r.patch("", string(entry), key, strconv.Itoa(i))
+		default:
+			r.patch(string(entry), "", key, strconv.Itoa(i))
+		}
+	}
+}
+
+func (r *references) sources(sources types.KvPairSources, secret role, at ...string) {
+	under := func(key string) []string { return slices.Concat(at, []string{key}) }
+	r.paths(sources.EnvSources, asLines|secret, under("envs")...)
+	if sources.EnvSource != "" {
+		r.path(sources.EnvSource, asLines|secret, under("env")...)
+	}
+	files := slices.Clone(sources.FileSources)
+	for i, entry := range files {
+		if _, file, named := strings.Cut(entry, "="); named {
+			files[i] = file
+		}
+	}
+	r.paths(files, asBytes|secret, under("files")...)
+	for i, literal := range sources.LiteralSources {
+		key, value, ok := strings.Cut(literal, "=")
+		if !ok || key == "" {
+			where := r.where(append(under("literals"), strconv.Itoa(i))...)
+			r.fail(problem.Hint(fmt.Errorf("%s: %w", where, errors.New("a literal has no key")), "write KEY=VALUE"))
+		}
+		if secret != 0 {
+			r.secrets = append(r.secrets, strings.Trim(value, `"'`))
+		}
+	}
+}

@@ -1,0 +1,172 @@
+// Package inventory records what a bundle has applied: enough to prune by UID,
+// and to tell from metadata alone that an object needs no attention.
+package inventory
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// Inventory is one bundle's record. It is not safe for concurrent use.
+type Inventory struct {
+	Bundle string `json:"-"`
+	// Config identifies the evenkeel.yaml that lists the bundle, if one does.
+	Config string `json:"-"`
+	// Orphaned is set once the bundle has left that file.
+	Orphaned bool `json:"-"`
+	// Damaged says why the entries could not be read. They then count as lost.
+	Damaged error `json:"-"`
+
+	Repository string               `json:"repository,omitempty"`
+	Status     Status               `json:"status"`
+	Ready      []config.ReadyRule   `json:"ready,omitempty"`
+	Release    *bundle.ReleaseState `json:"release,omitempty"`
+
+	entries map[object.ID]Entry
+	changed bool
+	stored  stored
+}
+
+// State is how far a revision has been applied. It says nothing of health.
+type State string
+
+// The states.
+const (
+	Synced  State = "synced"
+	Waiting State = "waiting"
+	Failed  State = "failed"
+)
+
+// Status is the outcome of the latest pass.
+type Status struct {
+	Revision string `json:"revision,omitempty"`
+	State    State  `json:"state"`
+	// Completed is the latest revision that was both synced and healthy.
+	Completed *string   `json:"completed,omitempty"`
+	Time      time.Time `json:"time,omitzero"`
+	Waiting   []string  `json:"waiting,omitempty"`
+	Errors    []string  `json:"errors,omitempty"`
+	Warnings  []string  `json:"warnings,omitempty"`
+}
+
+// Entry is the record of one object.
+type Entry struct {
+	object.ID
+	Version string `json:"version"`
+	// Rank orders pruning: higher goes first.
+	Rank int `json:"rank,omitempty"`
+	// UID is empty while the object is about to be written for the first time.
+	UID types.UID `json:"uid,omitempty"`
+
+	// Digest is of what git said when the object was last in sync, and Rules of
+	// which fields were left to others. The next three describe the live object
+	// at that moment.
+	Digest          string `json:"digest,omitempty"`
+	Rules           string `json:"rules,omitempty"`
+	ResourceVersion string `json:"resourceVersion,omitempty"`
+	Generation      int64  `json:"generation,omitempty"`
+	Owned           string `json:"owned,omitempty"`
+	// Rewritten maps each field that the server stored differently from how it
+	// was sent to a digest of the stored value.
+	Rewritten map[string]string `json:"rewritten,omitempty"`
+
+	Fights []Fight `json:"fights,omitempty"`
+	// Masked is set if the live object may hold a chart's secret values.
+	Masked bool `json:"masked,omitempty"`
+	// Unfinished is set on a Job that had not completed when it was last seen.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Failure is why a Job failed, kept for when the Job itself is gone.
+	Failure string `json:"failure,omitempty"`
+	// Expires is set on a Job that removes itself.
+	Expires bool `json:"expires,omitempty"`
+}
+
+// Ran reports whether the entry is of a Job that need not be created again. One
+// that did not complete, and that only a person can have deleted, is meant to run again.
+func (e Entry) Ran() bool { return e.Is(object.Job) && e.UID != "" && (!e.Unfinished || e.Expires) }
+
+// Fight is the recent history of drift in one field.
+type Fight struct {
+	// Path is empty when it is the whole object that keeps being deleted.
+	Path  string `json:"path"`
+	Rival string `json:"rival,omitempty"`
+	// Value is a digest of git's value for the field.
+	Value string      `json:"value,omitempty"`
+	Seen  []time.Time `json:"seen,omitempty"`
+	// Runs counts the consecutive syncs that found the drift.
+	Runs int `json:"runs,omitempty"`
+	// Until is when a contested field is tried again, and Rounds how often it
+	// has been contested.
+	Until  time.Time `json:"until,omitzero"`
+	Rounds int       `json:"rounds,omitempty"`
+}
+
+// Contested reports whether the field is being left to its rival.
+func (f Fight) Contested(now time.Time) bool { return now.Before(f.Until) }
+
+// New returns an empty inventory that has not been stored.
+func New(bundle string) *Inventory {
+	return &Inventory{Bundle: bundle, Status: Status{State: Waiting}, entries: map[object.ID]Entry{}}
+}
+
+// Len returns the number of entries.
+func (inv *Inventory) Len() int { return len(inv.entries) }
+
+// Applied reports whether any object has been written.
+func (inv *Inventory) Applied() bool {
+	for _, e := range inv.entries {
+		if e.UID != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// Get returns an object's entry.
+func (inv *Inventory) Get(id object.ID) (Entry, bool) {
+	e, ok := inv.entries[id]
+	return e, ok
+}
+
+// Set adds or replaces an entry.
+func (inv *Inventory) Set(e Entry) {
+	if old, ok := inv.entries[e.ID]; !ok || !reflect.DeepEqual(old, e) {
+		inv.entries[e.ID], inv.changed = e, true
+	}
+}
+
+// Delete removes an entry.
+func (inv *Inventory) Delete(id object.ID) {
+	if _, ok := inv.entries[id]; ok {
+		delete(inv.entries, id)
+		inv.changed = true
+	}
+}
+
+// Entries returns the entries that keep accepts, or all for nil, sorted by identity.
+func (inv *Inventory) Entries(keep func(object.ID) bool) []Entry {
+	var list []Entry
+	for e := range maps.Values(inv.entries) {
+		if keep == nil || keep(e.ID) {
+			list = append(list, e)
+		}
+	}
+	slices.SortFunc(list, func(a, b Entry) int { return object.Compare(a.ID, b.ID) })
+	return list
+}
+
+// SetStatus replaces the status, and stamps it with now if it differs.
+func (inv *Inventory) SetStatus(s Status, now time.Time) {
+	if s.Time = inv.Status.Time; !reflect.DeepEqual(s, inv.Status) {
+		s.Time = now.UTC().Truncate(time.Second)
+		inv.Status = s
+	}
+}

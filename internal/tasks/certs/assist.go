@@ -1,0 +1,97 @@
+package certs
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+// operation is one step of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// assistCaller patches the caBundle of a caller that the neighbour applies. A
+// field that git does not set is one that the neighbour's apply leaves alone.
+func (p *planner) assistCaller(ctx context.Context, caller bundle.Object) error {
+	if !p.callsOurs(caller) {
+		return nil
+	}
+	id := caller.ID()
+	live, err := p.Reader.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	var patch []operation
+	var secrets []object.ID
+	var pending, contested bool
+	for _, e := range endpoints(live) {
+		for _, r := range p.verifying(caller, e) {
+			if r.frozen || bytes.Equal(e.caBundle(), r.trust) {
+				continue
+			}
+			patch = append(patch, operation{"add", e.pointer + "/caBundle", r.trust})
+			secrets, pending = union(secrets, r.secret), pending || r.holdsCallers
+			contested = contested || slices.ContainsFunc(endpoints(caller.Unstructured), func(inGit endpoint) bool {
+				return inGit.host() == e.host() && inGit.config["caBundle"] != nil
+			})
+		}
+	}
+	if len(patch) == 0 {
+		return nil
+	}
+	t := task.Task{Object: id, Summary: "gets the CA of " + listed(secrets), Done: "CA injected"}
+	switch {
+	case paused(live):
+		p.notef("%s is paused, so it does not get the CA of %s", id, listed(secrets))
+	case contested:
+		t.Refusal = problem.Hint(
+			fmt.Errorf("%s: git sets its caBundle, so the tool that applies it would undo the injected CA at every sync", describe(caller)),
+			"remove the caBundle line from git, even if it is empty or a placeholder")
+		p.add(t)
+	default:
+		p.addPatch(t, live, pending, patch...)
+	}
+	return nil
+}
+
+// addPatch adds t, to patch the version of live that was read. A pending patch
+// holds stand-in values: it is shown in this plan, and carried out by the next.
+func (p *planner) addPatch(t task.Task, live *unstructured.Unstructured, pending bool, patch ...operation) {
+	id := t.Object
+	t.Writes = []object.ID{id}
+	t.Run = func(ctx context.Context, _ func(string)) error {
+		if pending {
+			return problem.Waitf("waits for its certificate")
+		}
+		resource, err := p.Cluster.Resource(ctx, id.GroupKind(), "")
+		if err != nil {
+			return err
+		}
+		body, err := json.Marshal(append(slices.Clip(patch), operation{"replace", "/metadata/resourceVersion", live.GetResourceVersion()}))
+		if err != nil {
+			return err
+		}
+		_, err = p.Cluster.Client(resource, id.Namespace).Patch(ctx, id.Name, types.JSONPatchType, body,
+			metav1.PatchOptions{FieldManager: object.StateManager})
+		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+			return overtaken(id)
+		}
+		return err
+	}
+	p.add(t)
+}

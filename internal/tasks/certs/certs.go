@@ -1,0 +1,124 @@
+// Package certs keeps serving certificates in stable Secrets, injects their CAs
+// into what calls them, and renews both without a failed call.
+//
+// Every decision is made from the cluster's state, so any step can be
+// interrupted and is taken up again by whoever plans next.
+package certs
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+// The defaults of Options.
+const (
+	DefaultValidity   = 365 * 24 * time.Hour
+	DefaultCAValidity = 10 * DefaultValidity
+	DefaultOverlap    = 24 * time.Hour
+)
+
+// Options are the lifetimes of what is issued. Zero means the default.
+type Options struct {
+	Validity, CAValidity time.Duration
+	// Overlap is how long a replaced CA stays trusted after its last leaf went.
+	Overlap time.Duration
+}
+
+// shortestValidity keeps a certificate from being due again before the sync
+// that issued it has ended.
+const shortestValidity = 10 * time.Second
+
+// Check refuses lifetimes that could never settle.
+func (o Options) Check() error {
+	o = o.withDefaults()
+	if shortest := min(o.Validity, o.CAValidity); shortest < shortestValidity {
+		return problem.Hint(fmt.Errorf("a certificate cannot be valid for only %s", shortest),
+			"give --cert-validity and --ca-validity at least %s; the defaults are 8760h and 87600h", shortestValidity)
+	}
+	if o.Overlap < 0 {
+		return fmt.Errorf("--ca-overlap cannot be negative: %s", o.Overlap)
+	}
+	return nil
+}
+
+func (o Options) withDefaults() Options {
+	return Options{cmp.Or(o.Validity, DefaultValidity), cmp.Or(o.CAValidity, DefaultCAValidity), cmp.Or(o.Overlap, DefaultOverlap)}
+}
+
+// Input is one bundle at the start of a pass.
+type Input struct {
+	Bundle string
+	// Objects have their final namespaces. They are shared, and never changed.
+	Objects []bundle.Object
+	// Cluster is used only by the Tasks; planning reads through Reader.
+	Cluster *cluster.Cluster
+	Reader  task.Reader
+	// CertManagerComing says that a bundle of the config has cert-manager's
+	// CRDs: see HasCertManager.
+	CertManagerComing bool
+	// Assist says that another tool applies the objects.
+	Assist bool
+	// Writing says that the plan is to be carried out. A Secret that may not be
+	// read is then a refusal, where a diff only notes that it was not compared.
+	Writing bool
+	Options Options
+	// Now is the time of planning; zero means the present.
+	Now time.Time
+}
+
+// Result is what certificates add to a plan.
+type Result struct {
+	// Objects are to be applied in place of Input.Objects.
+	Objects      []bundle.Object
+	Tasks        []task.Task
+	Certificates []Status
+	Notes        []string
+	// Wake is when the next step falls due; zero means never.
+	Wake time.Time
+}
+
+// Rotation is how far the replacement of a CA has come.
+type Rotation string
+
+// The states of a rotation, in order.
+const (
+	// Stable is the state of a CA that is not being replaced.
+	Stable Rotation = "stable"
+	// Requested means that the next sync makes the new CA.
+	Requested Rotation = "requested"
+	// Trusting means that callers are getting both CAs; the leaf is the old one.
+	Trusting Rotation = "trusting"
+	// Overlapping means that the leaf is the new CA's, and the old CA is still trusted.
+	Overlapping Rotation = "overlapping"
+)
+
+// Status describes one serving Secret.
+type Status struct {
+	Namespace string   `json:"namespace"`
+	Secret    string   `json:"secret"`
+	Bundle    string   `json:"bundle,omitempty"`
+	Names     []string `json:"names,omitempty"`
+	// Expires and CAExpires are zero where there is no readable certificate.
+	Expires   time.Time `json:"expires,omitzero"`
+	CAExpires time.Time `json:"caExpires,omitzero"`
+	Rotation  Rotation  `json:"rotation"`
+	// Detail says what a rotation waits for, or what is wrong.
+	Detail string `json:"detail,omitempty"`
+}
+
+// HasCertManager reports whether objects include cert-manager's CRDs.
+func HasCertManager(objects []bundle.Object) bool {
+	for _, o := range objects {
+		if o.GetName() == "certificates.cert-manager.io" && o.ID().Is(object.CRD) {
+			return true
+		}
+	}
+	return false
+}

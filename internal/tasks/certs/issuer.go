@@ -1,0 +1,161 @@
+package certs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/x509"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/pki"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+// errNoIssuer means that an Issuer's Secret is absent, or is about to change.
+var errNoIssuer = errors.New("the issuer's CA is not there yet")
+
+// authority is the CA behind a CA Issuer.
+type authority struct {
+	signer *pki.Pair
+	anchor *x509.Certificate
+}
+
+// planRoots looks after the self-signed Certificates that CA Issuers sign with.
+// A root is simply replaced when due: each leaf under it sees that its issuer
+// has changed, and moves over in the usual steps.
+func (p *planner) planRoots(ctx context.Context) error {
+	for _, r := range p.roots {
+		if err := p.planRequest(ctx, r, p.planRoot); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) planRoot(ctx context.Context, r *request) error {
+	stored, err := readSecret(ctx, p.Reader, r.secret)
+	if err != nil {
+		return err
+	}
+	if err := checkWritable(r.secret, stored); err != nil {
+		return err
+	}
+	next := lookAfter(r, stored, stateRoot)
+	t := task.Task{Object: r.secret, Writes: []object.ID{r.secret}, Summary: "gets a new CA", Done: "CA issued"}
+	issue := true
+	if len(next.Data[corev1.TLSCertKey]) > 0 {
+		ca, err := pki.ParseCA(next.Data[corev1.TLSCertKey], next.Data[corev1.TLSPrivateKeyKey])
+		if err != nil {
+			return refusal{damaged(r.secret, err)}
+		}
+		r.trust = pki.Pool{ca.Cert()}.PEM()
+		window := r.renewBefore
+		if !ours(stored) || stored.Annotations[issuedAnnotation] == "" {
+			window = inheritedWindow(ca.Cert(), window)
+		}
+		if issue = stored.Annotations[rotateAnnotation] != "" || p.due(ca.Expires().Add(-window)); !issue {
+			if same(stored, next) {
+				return nil
+			}
+			t.Summary, t.Done = "keeps its CA, which evenkeel looks after from now on", "CA adopted"
+		}
+	}
+	if issue {
+		r.trust, r.reissued, r.holdsCallers, r.holdsPods = []byte(pendingCA), true, true, true
+	}
+	t.Run = func(ctx context.Context, _ func(string)) error {
+		next := next.DeepCopy()
+		if issue {
+			profile := r.profile
+			// Old and new are trusted side by side, so their subjects must differ.
+			profile.Subject.SerialNumber = cmp.Or(profile.Subject.SerialNumber, rand.Text()[:8])
+			ca, err := pki.Issue(profile, nil, p.Now)
+			if err != nil {
+				return err
+			}
+			p.fill(next, ca)
+			next.Data[caCertKey] = ca.Chain.PEM()
+			delete(next.Annotations, rotateAnnotation)
+		}
+		_, err := p.save(ctx, next)
+		return err
+	}
+	r.task = p.add(t)
+	return nil
+}
+
+// fill puts a new certificate into a Secret.
+func (p *planner) fill(s *corev1.Secret, pair *pki.Pair) {
+	s.Data[corev1.TLSCertKey], s.Data[corev1.TLSPrivateKeyKey] = pair.Chain.PEM(), pair.KeyPEM
+	delete(s.Data, olmCAKey)
+	metav1.SetMetaDataAnnotation(&s.ObjectMeta, issuedAnnotation, formatTime(p.clock()))
+}
+
+// readAuthority loads an Issuer's CA.
+func (p *planner) readAuthority(ctx context.Context, id object.ID) (*authority, error) {
+	root := find(p.roots, func(r *request) bool { return r.secret == id })
+	if root != nil && (root.reissued || root.frozen) {
+		return nil, errNoIssuer
+	}
+	s, err := p.intendedSecret(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if s == nil {
+		return nil, errNoIssuer
+	}
+	signer, err := pki.ParseCA(s.Data[corev1.TLSCertKey], s.Data[corev1.TLSPrivateKeyKey])
+	if err == nil && !p.Now.Before(signer.Expires()) {
+		err = fmt.Errorf("it expired on %s", day(signer.Expires()))
+	}
+	if err != nil {
+		return nil, refusal{problem.Hint(fmt.Errorf("%s: a CA Issuer cannot sign with it: %w", id, err),
+			"put a CA's certificate and key into its tls.crt and tls.key")}
+	}
+	anchor := pki.ParsePool(s.Data[caCertKey]).With(signer.Chain...).Anchor(signer.Chain)
+	return &authority{signer, anchor}, nil
+}
+
+// intendedSecret returns a Secret as git has it, or else as the cluster does.
+func (p *planner) intendedSecret(ctx context.Context, id object.ID) (*corev1.Secret, error) {
+	inGit, ok := p.secrets[id]
+	if !ok || inGit.Encrypted || object.At(inGit.Object, "data") == nil && object.At(inGit.Object, "stringData") == nil {
+		return readSecret(ctx, p.Reader, id)
+	}
+	s, err := toSecret(inGit.Unstructured)
+	if err != nil {
+		return nil, refusal{err}
+	}
+	if s.Data == nil {
+		s.Data = map[string][]byte{}
+	}
+	for key, value := range s.StringData {
+		s.Data[key] = []byte(value)
+	}
+	return s, nil
+}
+
+// awaitIssuer plans a request whose CA is not there yet.
+func (p *planner) awaitIssuer(r *request, leaf *serving) {
+	if root := find(p.roots, func(root *request) bool { return root.secret == r.issuer }); root != nil && root.frozen {
+		r.frozen, r.task, r.holdsCallers, r.holdsPods = true, root.task, root.task != nil, root.task != nil
+		return
+	}
+	r.leaf, r.trust = leaf, append(pki.ParsePool(leaf.data(caCertKey)).PEM(), pendingCA...)
+	r.holdsCallers, r.holdsPods = true, leaf.pair == nil
+	r.task = p.add(task.Task{
+		Object:  r.secret,
+		Summary: "gets a certificate from the CA in " + r.issuer.String(),
+		Writes:  []object.ID{r.secret, recordID(r.secret)},
+		Needs:   []task.Need{{Object: r.issuer}},
+		Run: func(context.Context, func(string)) error {
+			return problem.Waitf("waits for the CA in %s", r.issuer)
+		},
+	})
+}

@@ -1,0 +1,191 @@
+package certs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+// planner is one call of Plan.
+type planner struct {
+	Input
+	started time.Time
+	result  Result
+
+	// The bundle's objects that certificates concern.
+	services, callers, workloads, certManager []bundle.Object
+	secrets                                   map[object.ID]bundle.Object
+
+	// standIn says that the bundle's Issuers and Certificates are ours to fulfil.
+	standIn  bool
+	requests []*request
+	roots    []*request
+	// ceded maps each Certificate that cert-manager fulfils to its Secret.
+	ceded map[object.ID]object.ID
+
+	tasks []*task.Task
+	// edited holds the copies that replace objects; a zero Object removes one.
+	edited map[*unstructured.Unstructured]bundle.Object
+}
+
+// Plan decides what a bundle's certificates need now. It writes nothing, and
+// reads nothing for a bundle that asks for no certificate.
+func Plan(ctx context.Context, in Input) (Result, error) {
+	if err := in.Options.Check(); err != nil {
+		return Result{}, err
+	}
+	p := newPlanner(in)
+	for _, stage := range []func(context.Context) error{
+		p.requestCertificates, p.requestServices, p.planRoots, p.planLeaves, p.planCallers, p.planWorkloads,
+	} {
+		if err := stage(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+	return p.finish(), nil
+}
+
+func newPlanner(in Input) *planner {
+	p := &planner{
+		Input:   in,
+		started: time.Now(),
+		secrets: map[object.ID]bundle.Object{},
+		ceded:   map[object.ID]object.ID{},
+		edited:  map[*unstructured.Unstructured]bundle.Object{},
+	}
+	p.Options = in.Options.withDefaults()
+	if p.Now.IsZero() {
+		p.Now = p.started
+	}
+	for _, o := range in.Objects {
+		id := o.ID()
+		_, runsPods := object.PodTemplatePath(id.GroupKind())
+		switch {
+		case id.Is(object.Secret):
+			p.secrets[id] = o
+		case o.Encrypted:
+		case id.Is(object.Service) && object.Annotation(o.Object, object.ServingCertAnnotation) != "":
+			p.services = append(p.services, o)
+		case runsPods:
+			p.workloads = append(p.workloads, o)
+		case id.Is(certificateKind), id.Is(issuerKind), id.Is(clusterIssuerKind):
+			p.certManager = append(p.certManager, o)
+		case slices.Contains(callerKinds, id.GroupKind()) && len(endpoints(o.Unstructured)) > 0:
+			p.callers = append(p.callers, o)
+		}
+	}
+	return p
+}
+
+func (p *planner) finish() Result {
+	p.result.Objects = p.Objects
+	if len(p.edited) > 0 {
+		p.result.Objects = make([]bundle.Object, 0, len(p.Objects))
+		for _, o := range p.Objects {
+			if changed, ok := p.edited[o.Unstructured]; ok {
+				o = changed
+			}
+			if o.Unstructured != nil {
+				p.result.Objects = append(p.result.Objects, o)
+			}
+		}
+	}
+	for _, t := range p.tasks {
+		p.result.Tasks = append(p.result.Tasks, *t)
+	}
+	return p.result
+}
+
+// edit applies change to a copy of o, and of its printable twin.
+func (p *planner) edit(o bundle.Object, change func(*unstructured.Unstructured)) {
+	copied, ok := p.edited[o.Unstructured]
+	if !ok {
+		copied = o
+		copied.Unstructured, copied.Masked = o.DeepCopy(), o.Masked.DeepCopy()
+		p.edited[o.Unstructured] = copied
+	}
+	change(copied.Unstructured)
+	if copied.Masked != nil {
+		change(copied.Masked)
+	}
+}
+
+func (p *planner) add(t task.Task) *task.Task {
+	t.Kind = task.Certificate
+	p.tasks = append(p.tasks, &t)
+	return &t
+}
+
+// refuse adds a task that says why id cannot be served. As everywhere, err
+// begins with the object that is at fault.
+func (p *planner) refuse(id object.ID, err error) *task.Task {
+	return p.add(task.Task{Object: id, Summary: "cannot be given a certificate", Refusal: err})
+}
+
+func (p *planner) notef(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(p.result.Notes, note) {
+		p.result.Notes = append(p.result.Notes, note)
+	}
+}
+
+// due reports whether at has come, and otherwise asks to be woken then.
+func (p *planner) due(at time.Time) bool {
+	if !p.Now.Before(at) {
+		return true
+	}
+	if p.result.Wake.IsZero() || at.Before(p.result.Wake) {
+		p.result.Wake = at
+	}
+	return false
+}
+
+// clock is the present on the clock of Input.Now. A wait must start from the
+// write that it follows, which may be long after planning.
+func (p *planner) clock() time.Time { return p.Now.Add(time.Since(p.started)) }
+
+// peek reads a live object that planning can do without.
+func (p *planner) peek(ctx context.Context, id object.ID) (*unstructured.Unstructured, error) {
+	u, err := p.Reader.Get(ctx, id)
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	return u, err
+}
+
+// readSecret returns a private copy of a live Secret, or nil.
+func readSecret(ctx context.Context, reader task.Reader, id object.ID) (*corev1.Secret, error) {
+	u, err := reader.Get(ctx, id)
+	if u == nil || err != nil {
+		return nil, err
+	}
+	return toSecret(u)
+}
+
+func toSecret(u *unstructured.Unstructured) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	// The converter's error may quote a value.
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, secret) != nil {
+		return nil, fmt.Errorf("%s: not a well-formed Secret", object.IDOf(u))
+	}
+	return secret, nil
+}
+
+func paused(u *unstructured.Unstructured) bool {
+	return object.Annotation(u.Object, object.PausedAnnotation) == "true"
+}
+
+func hold(t *task.Task, id object.ID) {
+	if !slices.Contains(t.Holds, id) {
+		t.Holds = append(t.Holds, id)
+	}
+}

@@ -1,0 +1,179 @@
+package certs
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/pki"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+// How OpenShift's service-ca is asked for a certificate and for its CA.
+var (
+	serviceCAKind     = schema.GroupKind{Group: "operator.openshift.io", Kind: "ServiceCA"}
+	serviceCAPrefixes = []string{"service.beta.openshift.io/", "service.alpha.openshift.io/"}
+)
+
+// request is a Secret that the bundle wants a certificate in.
+type request struct {
+	secret object.ID
+	// services and certificate are what asked for it.
+	services    []object.ID
+	certificate object.ID
+
+	profile pki.Profile
+	// courtesy are further DNS names, which a certificate that someone else
+	// issued may lack, since the API server does not dial them.
+	courtesy    []string
+	renewBefore time.Duration
+	// issuer is the Secret of the CA Issuer that signs. If it is zero, the
+	// certificate has a CA of its own.
+	issuer              object.ID
+	labels, annotations map[string]string
+	// err is why the request cannot be met.
+	err error
+
+	outcome
+}
+
+// outcome is what planning a request means for its callers and workloads.
+type outcome struct {
+	// frozen says that nothing is known, so live values are to stay.
+	frozen bool
+	// trust is the caBundle. It is a stand-in while holdsCallers is set.
+	trust []byte
+	leaf  *serving
+	// reissued says that task is about to replace the leaf.
+	reissued bool
+
+	task                    *task.Task
+	holdsCallers, holdsPods bool
+}
+
+// requestServices adds a request for each Secret that a Service names.
+func (p *planner) requestServices(ctx context.Context) error {
+	for _, service := range p.services {
+		id := service.ID()
+		secret := secretID(id.Namespace, object.Annotation(service.Object, object.ServingCertAnnotation))
+		skip, err := p.servedElsewhere(ctx, service, secret)
+		if err != nil {
+			return err
+		}
+		if skip {
+			continue
+		}
+		r := p.request(secret)
+		if r == nil {
+			r = &request{secret: secret, renewBefore: p.Options.Validity / 3, err: p.checkSecretName(service, secret)}
+			r.profile = pki.Profile{Validity: p.Options.Validity, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+			r.profile.Subject.CommonName = id.Name
+			p.requests = append(p.requests, r)
+		}
+		r.services = append(r.services, id)
+		host := serviceHost(id)
+		r.profile.DNSNames = union(r.profile.DNSNames, host)
+		r.courtesy = union(r.courtesy, host+".cluster.local", id.Name+"."+id.Namespace, id.Name)
+		if object.StringAt(service.Object, "spec", "clusterIP") == "None" {
+			r.courtesy = union(r.courtesy, "*."+host, "*."+host+".cluster.local")
+		}
+	}
+	return nil
+}
+
+// servedElsewhere reports whether a Service's Secret is not ours to fill now.
+func (p *planner) servedElsewhere(ctx context.Context, service bundle.Object, secret object.ID) (bool, error) {
+	for certificate, ceded := range p.ceded {
+		if ceded == secret {
+			p.notef("%s is left to cert-manager, which fills it for %s", secret, certificate)
+			return true, nil
+		}
+	}
+	if serviceCAAnnotation(service, "serving-cert-secret-name") == secret.Name {
+		if present, err := p.Reader.Serves(ctx, serviceCAKind); present || err != nil {
+			p.notef("%s is left to OpenShift's service-ca", secret)
+			return true, err
+		}
+	}
+	if !p.Assist || strings.Contains(secret.Name, "${") {
+		return false, nil
+	}
+	live, err := p.Reader.Get(ctx, service.ID())
+	if live == nil && err == nil {
+		p.notef("%s gets its certificate once it exists in the cluster", service.ID())
+	}
+	return live == nil, err
+}
+
+func (p *planner) checkSecretName(by bundle.Object, secret object.ID) error {
+	if len(validation.IsDNS1123Subdomain(secret.Name)) > 0 {
+		return problem.Hint(fmt.Errorf("%s: %q is not a name for a Secret", describe(by), secret.Name),
+			"name the Secret that is to hold the certificate, such as %s-tls", by.GetName())
+	}
+	if inGit, ok := p.secrets[secret]; ok {
+		return problem.Hint(fmt.Errorf("%s: asks for a certificate in a Secret that git also defines, %s", describe(by), describe(inGit)),
+			"remove the Secret from git: a valid certificate in the live Secret is kept")
+	}
+	return nil
+}
+
+func (p *planner) request(secret object.ID) *request {
+	return find(p.requests, func(r *request) bool { return r.secret == secret })
+}
+
+func find(requests []*request, match func(*request) bool) *request {
+	if at := slices.IndexFunc(requests, match); at >= 0 {
+		return requests[at]
+	}
+	return nil
+}
+
+func serviceCAAnnotation(o bundle.Object, name string) string {
+	for _, prefix := range serviceCAPrefixes {
+		if value := object.Annotation(o.Object, prefix+name); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// describe names an object and where it was written.
+func describe(o bundle.Object) string {
+	if o.Origin.File == "" {
+		return o.ID().String()
+	}
+	return fmt.Sprintf("%s (%s)", o.ID(), o.Origin)
+}
+
+func secretID(namespace, name string) object.ID { return object.NewID(object.Secret, namespace, name) }
+
+// serviceHost is the name that the API server expects in a Service's certificate.
+func serviceHost(service object.ID) string { return service.Name + "." + service.Namespace + ".svc" }
+
+// shorten fits name into limit characters, keeping distinct names distinct.
+func shorten(name string, limit int) string {
+	if len(name) <= limit {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%s-%x", strings.TrimRight(name[:limit-9], ".-"), sum[:4])
+}
+
+func union[T comparable](list []T, more ...T) []T {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(slices.Clip(list), item)
+		}
+	}
+	return list
+}

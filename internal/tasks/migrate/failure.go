@@ -1,0 +1,79 @@
+package migrate
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+)
+
+// failure is an object that could not be rewritten.
+type failure struct {
+	name string
+	err  error
+}
+
+// refused reports whether admission or validation stood in the way of a write.
+func refused(err error) bool {
+	return apierrors.IsInvalid(err) || byAdmission(err)
+}
+
+// rejected reports whether the schema did.
+func rejected(err error) bool { return apierrors.IsInvalid(err) && !byAdmission(err) }
+
+func byAdmission(err error) bool {
+	return err != nil && slices.ContainsFunc([]string{"admission webhook", "failed calling webhook", "AdmissionPolicy"},
+		func(text string) bool { return strings.Contains(err.Error(), text) })
+}
+
+// failure sums up the objects that failed, by the gravest cause.
+func (w *rewriter) failure() error {
+	if len(w.failures) == 0 {
+		return nil
+	}
+	slices.SortFunc(w.failures, func(a, b failure) int { return strings.Compare(a.name, b.name) })
+	passing := func(err error) bool { return problem.Waiting(err) || cluster.Transient(err) }
+	worst := w.failures[max(0, slices.IndexFunc(w.failures, func(f failure) bool { return !passing(f.err) }))]
+	var names tally
+	for _, f := range w.failures {
+		names.add(f.name)
+	}
+	err := fmt.Errorf("cannot rewrite %s: %w", worst.name, withoutValues(worst.err))
+	if names.count > 1 {
+		err = fmt.Errorf("%w\n  not rewritten: %s", err, &names)
+	}
+	switch {
+	case problem.Waiting(worst.err):
+		return err
+	case conversionFailed(worst.err):
+		return problem.Waitf("waits for its conversion webhook: %w", err)
+	case passing(worst.err):
+		return problem.Waitf("waits to try again: %w", err)
+	case refused(worst.err):
+		return problem.Hint(err, "mend the objects, or have admission let through an update that changes only managedFields; no version was dropped")
+	}
+	return problem.Hint(err, "a migration takes the rights to get, list and patch the objects in every namespace; no version was dropped")
+}
+
+// withoutValues cuts a schema's complaints, which quote values, down to fields.
+func withoutValues(err error) error {
+	var status apierrors.APIStatus
+	if !rejected(err) || !errors.As(err, &status) || status.Status().Details == nil {
+		return err
+	}
+	var fields []string
+	for _, cause := range status.Status().Details.Causes {
+		if cause.Field != "" && cause.Field != "<nil>" && !slices.Contains(fields, cause.Field) {
+			fields = append(fields, cause.Field)
+		}
+	}
+	if len(fields) == 0 {
+		return errors.New("the new schema rejects it")
+	}
+	return fmt.Errorf("the new schema rejects %s", strings.Join(fields, ", "))
+}

@@ -1,0 +1,60 @@
+// Package migrate moves a CRD's objects off the versions that an incoming CRD
+// drops, and refuses a CRD change that would lose values.
+//
+// A migration checks for loss, bridges the two CRDs with an interim one,
+// rewrites every object, verifies and trims status.storedVersions, and then
+// has the new CRD applied. It keeps no memory outside the cluster, so it can
+// be killed anywhere, and two processes can run it at once.
+package migrate
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+// Input is one change to a CRD that exists.
+type Input struct {
+	Cluster *cluster.Cluster
+	// Live is the cluster's CRD. Incoming is git's, with any CA injected.
+	Live, Incoming *unstructured.Unstructured
+	// AllowDataLoss lets values be dropped, after a backup.
+	AllowDataLoss bool
+	// Assist says that a neighbour applies Incoming, and the operator with it.
+	Assist bool
+	// Unfinished is what the function of that name answered.
+	Unfinished bool
+	// Backend is the bundle's workloads behind Incoming's conversion webhook.
+	Backend []object.ID
+	// Apply puts Incoming in. It is nil under Assist, and may be called again.
+	Apply func(context.Context) error
+}
+
+// Result is what a change to a CRD takes.
+type Result struct {
+	// Task is nil if the CRD can simply be applied.
+	Task *task.Task
+	// Warnings follow the CRD's name.
+	Warnings []string
+	// RemovedFields are the fields of stored versions that the new schema lacks.
+	RemovedFields []string
+	// Dropped are the versions that the new CRD lacks.
+	Dropped []string
+	// Objects is how many objects were read.
+	Objects int
+	// Unchecked says that there may be losses that planning could not see.
+	Unchecked bool
+	Losses    []Loss
+}
+
+// Loss is a field whose values a change would drop.
+type Loss struct {
+	Field   string `json:"field"`
+	Objects int    `json:"objects"`
+	// Examples names the first few of the objects.
+	Examples []string `json:"examples"`
+}

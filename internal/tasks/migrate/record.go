@@ -1,0 +1,128 @@
+package migrate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+const recordLabel = "migration"
+
+// record says that a migration has yet to be confirmed under the new CRD, and
+// holds what it takes to put the dropped versions back.
+type record struct {
+	// For is the fingerprint of the incoming CRD.
+	For    string `json:"for"`
+	Target string `json:"target"`
+	// Dropped are the definitions of the versions that the incoming CRD lacks.
+	Dropped []crdVersion `json:"dropped,omitempty"`
+	// Conversion is what converted among Versions, which include the dropped ones.
+	Versions   []string                                  `json:"versions"`
+	Conversion *apiextensionsv1.CustomResourceConversion `json:"conversion"`
+	Incoming   bool                                      `json:"incoming,omitempty"`
+
+	head *unstructured.Unstructured
+}
+
+func records(c *cluster.Cluster, crdName string) shelf {
+	return shelf{c, crdName, recordLabel, object.ConfigMap.Kind, "configmaps", "binaryData"}
+}
+
+// Unfinished reports whether a migration of the CRD has a record that is not yet cleared.
+func Unfinished(ctx context.Context, r task.Reader, stateNamespace, crdName string) (bool, error) {
+	head, err := r.Get(ctx, object.NewID(object.ConfigMap, stateNamespace, shelfName(recordLabel, crdName)))
+	return head != nil, err
+}
+
+// loadRecord returns nil if the CRD has no record.
+func loadRecord(ctx context.Context, c *cluster.Cluster, crdName string) (*record, error) {
+	s := records(c, crdName)
+	data, head, err := s.get(ctx, s.name())
+	if err != nil {
+		return nil, fmt.Errorf("reading the record of its migration: %w", err)
+	}
+	if head == nil {
+		return nil, nil
+	}
+	rec := &record{head: head}
+	if err := json.Unmarshal(data, rec); err != nil {
+		return nil, fmt.Errorf("%s %w: %w", object.IDOf(head), errDamaged, err)
+	}
+	return rec, nil
+}
+
+// saveRecord records a route. Versions that an earlier record dropped stay in
+// it, since nothing has confirmed yet that they can go.
+func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
+	old, err := loadRecord(ctx, c, r.live.Name)
+	if err != nil {
+		return err
+	}
+	rec := &record{
+		For: r.next.fingerprint(), Target: r.live.storage(),
+		Versions: r.live.names(), Conversion: r.live.Spec.Conversion, Incoming: r.live.mark.incoming(),
+	}
+	for _, name := range r.dropped {
+		rec.Dropped = append(rec.Dropped, *versionOf(r.live.crd, name))
+	}
+	if old != nil {
+		for _, v := range old.Dropped {
+			if !r.live.has(v.Name) {
+				rec.Dropped = append(rec.Dropped, v)
+			}
+		}
+		if len(r.dropped) == 0 && len(rec.Dropped) > 0 {
+			rec.Target, rec.Versions, rec.Conversion, rec.Incoming = old.Target, old.Versions, old.Conversion, old.Incoming
+		}
+		if rec.head = old.head; sameJSON(rec, old) {
+			return nil
+		}
+	}
+	data, err := json.Marshal(rec)
+	if err != nil {
+		return err
+	}
+	s := records(c, r.live.Name)
+	if err := s.put(ctx, s.name(), data, rec.head); err != nil {
+		return fmt.Errorf("recording the migration in %s: %w", c.StateNamespace, err)
+	}
+	return nil
+}
+
+// gone returns the recorded versions that live no longer has.
+func (rec *record) gone(live *definition) []string {
+	if rec == nil {
+		return nil
+	}
+	var names []string
+	for _, v := range rec.Dropped {
+		names = append(names, v.Name)
+	}
+	return live.lacks(names)
+}
+
+// restored returns live with the dropped versions back.
+func (rec *record) restored(live *definition) *crd {
+	i := newInterim(live, true)
+	known := func(version string) bool { return slices.Contains(rec.Versions, version) }
+	if rec.Conversion != nil && !slices.ContainsFunc(live.Status.StoredVersions, func(v string) bool { return !known(v) }) {
+		i.Spec.Conversion, i.mark.Incoming = rec.Conversion, rec.Incoming
+		for at, v := range i.Spec.Versions {
+			i.Spec.Versions[at].Served = v.Served && known(v.Name)
+		}
+	}
+	for _, v := range rec.Dropped {
+		if !live.has(v.Name) {
+			i.define(&v)
+		}
+	}
+	return i.done()
+}

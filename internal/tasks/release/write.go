@@ -1,0 +1,118 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+)
+
+const (
+	// runAnnotation says which bundle, release and attempt made a hook object.
+	runAnnotation = "evenkeel.dev/hook-run"
+	ttlField      = "ttlSecondsAfterFinished"
+)
+
+func (p *phase) mark() string {
+	return fmt.Sprintf("%s/%.8s/%d", p.Bundle, p.State.Digest, p.state.Run)
+}
+
+// current reports whether this attempt created live.
+func (p *phase) current(live *unstructured.Unstructured) bool {
+	return live != nil && live.GetDeletionTimestamp() == nil && object.Annotation(live.Object, runAnnotation) == p.mark()
+}
+
+// create creates a hook, in place of the one that an earlier run has left.
+func (p *phase) create(ctx context.Context, h bundle.Hook, old *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	kind := h.GroupVersionKind()
+	resource, err := p.Cluster.Resource(ctx, kind.GroupKind(), kind.Version)
+	if errors.Is(err, cluster.ErrNotServed) {
+		p.Cluster.Rediscover()
+		return nil, problem.Waitf("waits for the kind %s", kind.GroupKind())
+	} else if err != nil {
+		return nil, err
+	}
+	if old != nil {
+		owner := old.GetLabels()[object.BundleLabel]
+		// Helm leaves its hooks without any mark of ownership.
+		if owner != p.Bundle && (owner != "" || len(Events(old.Object)) == 0) {
+			return nil, problem.Hint(errors.New("an object of the hook's name exists, and is no hook of this bundle"),
+				"delete that object, or have the chart give the hook another name")
+		}
+		if err := remove(ctx, p.Cluster, old); err != nil {
+			return nil, err
+		}
+	}
+	u := h.DeepCopy()
+	// A Job that removed itself could not be seen to have succeeded.
+	unstructured.RemoveNestedField(u.Object, "spec", ttlField)
+	err = errors.Join(
+		unstructured.SetNestedField(u.Object, p.Bundle, "metadata", "labels", object.BundleLabel),
+		unstructured.SetNestedField(u.Object, p.mark(), "metadata", "annotations", runAnnotation))
+	if err != nil {
+		return nil, err
+	}
+	p.record(h.ID())
+	created, err := p.Cluster.Client(resource, u.GetNamespace()).Create(ctx, u,
+		metav1.CreateOptions{FieldManager: object.Manager(p.Bundle), FieldValidation: metav1.FieldValidationStrict})
+	if apierrors.IsAlreadyExists(err) {
+		return nil, problem.Waitf("waits for the hook's earlier object to go")
+	}
+	return created, err
+}
+
+func (p *phase) restoreTTL(ctx context.Context, h bundle.Hook) error {
+	ttl, ok := object.At(h.Unstructured.Object, "spec", ttlField).(int64)
+	if !ok || !h.ID().Is(object.Job) {
+		return nil
+	}
+	jobs, err := p.Cluster.Resource(ctx, object.Job, "")
+	if err != nil {
+		return err
+	}
+	_, err = p.Cluster.Client(jobs, h.GetNamespace()).Patch(ctx, h.GetName(), types.MergePatchType,
+		fmt.Appendf(nil, `{"spec":{%q:%d}}`, ttlField, ttl), metav1.PatchOptions{FieldManager: object.Manager(p.Bundle)})
+	return cluster.IgnoreAbsent(err)
+}
+
+// discard deletes a hook object, if it is still one that the bundle created, and
+// takes it off the state's list.
+func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *bundle.ReleaseState, id object.ID) error {
+	live, err := c.Get(ctx, id)
+	if err == nil && createdBy(live, bundleName) {
+		err = remove(ctx, c, live)
+	}
+	if err != nil {
+		return fmt.Errorf("deleting the hook %s: %w", id, err)
+	}
+	forget(state, id)
+	return nil
+}
+
+func createdBy(live *unstructured.Unstructured, bundleName string) bool {
+	return live != nil && live.GetLabels()[object.BundleLabel] == bundleName && object.Annotation(live.Object, runAnnotation) != ""
+}
+
+func forget(state *bundle.ReleaseState, id object.ID) {
+	state.Created = slices.DeleteFunc(state.Created, func(other object.ID) bool { return other == id })
+}
+
+func remove(ctx context.Context, c *cluster.Cluster, live *unstructured.Unstructured) error {
+	resource, err := c.Resource(ctx, live.GroupVersionKind().GroupKind(), "")
+	if err != nil || live.GetDeletionTimestamp() != nil {
+		return err
+	}
+	// A Job would otherwise leave its pods behind.
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(live.GetUID())}, PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	return cluster.IgnoreAbsent(c.Client(resource, live.GetNamespace()).Delete(ctx, live.GetName(), options))
+}
