@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"os"
 
@@ -9,7 +8,6 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
-	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 )
@@ -77,29 +75,4 @@ func (s *sourceFlags) open(a *app, cmd *cobra.Command, args []string, c *cluster
 	s.source.Auth.Token, s.source.Auth.SSHKeyPassphrase = os.Getenv(variableOf("git-token")), os.Getenv(variableOf("ssh-key-passphrase"))
 	s.source.Cluster, s.load.CacheDir = c, s.source.CacheDir
 	return source.Open(where, s.source)
-}
-
-// revision fetches and renders SOURCE for a cluster, and checks meanwhile that the cluster answers.
-func (s *sourceFlags) revision(a *app, cmd *cobra.Command, args []string, opts reconcile.Options) (*cluster.Cluster, reconcile.Revision, error) {
-	c, err := a.dial(a.warn)
-	if err != nil {
-		return nil, reconcile.Revision{}, err
-	}
-	src, err := s.open(a, cmd, args, c)
-	if err != nil {
-		return nil, reconcile.Revision{}, err
-	}
-	ctx, cancel := context.WithCancel(cmd.Context())
-	defer cancel()
-	greeted := make(chan error, 1)
-	go func() { greeted <- greet(ctx, c) }()
-	tree, err := src.Fetch(cmd.Context())
-	if err != nil {
-		return nil, reconcile.Revision{}, err
-	}
-	rev, err := reconcile.Render(cmd.Context(), c, src, tree, s.load, opts)
-	if err == nil {
-		err = <-greeted
-	}
-	return c, rev, err
 }

@@ -95,7 +95,7 @@ func (x Executor) perform(ctx context.Context, s *plan.Step) outcome {
 	var stored *unstructured.Unstructured
 	switch {
 	case s.Task != nil:
-		o.err = s.Task.Run(ctx, func(text string) { x.Progress(s, text) })
+		_, o.err = s.Task.Run(ctx, func(text string) { x.Progress(s, text) })
 		return o
 	case s.Implicit:
 		stored, o.err = c.Client(s.Resource, "").Apply(ctx, s.ID.Name, s.Object.Unstructured, metav1.ApplyOptions{FieldManager: object.StateManager})

@@ -68,7 +68,10 @@ func (p *pass) planChart(ctx context.Context) error {
 		p.addChartTasks(nil, []task.Task{{
 			Kind: task.Generated, Object: inventory.ID(p.Cluster, p.name), Holds: p.graph.IDs,
 			// Once only: a render that cannot be replaced is better than none.
-			Run: func(context.Context, func(string)) error { p.desired.rerendered = true; return task.ErrStale },
+			Run: func(context.Context, func(string)) (task.Result, error) {
+				p.desired.rerendered = true
+				return task.Result{}, task.ErrStale
+			},
 		}})
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
@@ -72,7 +73,7 @@ type Plan struct {
 	// Inventory is the metadata of the stored inventory that the plan rests on.
 	Inventory metav1.ObjectMeta
 	// Release replaces the inventory's once the plan is accepted. Tasks update it.
-	Release *bundle.ReleaseState
+	Release *chart.State
 }
 
 // Action is what happens to an object.

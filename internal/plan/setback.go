@@ -122,5 +122,5 @@ func (pl *Planner) mayPass(s *Step, err error) bool {
 		}
 		return !pl.Options.Preview && time.Since(pl.grantedAt) < 2*time.Second
 	}
-	return statusOf(err).Code != 0 && !pl.Options.Preview && !object.Builtin(s.ID.Group) && pl.View.Stirred(s.ID.Group)
+	return statusOf(err).Code != 0 && !pl.Options.Preview && !object.Builtin(s.ID.Group) && pl.View.RecentlyRedefined(s.ID.Group)
 }

@@ -181,9 +181,9 @@ func (v *View) Resource(ctx context.Context, kind schema.GroupKind, version stri
 	return r, err
 }
 
-// Stirred reports whether a group's CRDs changed so recently that an API server
+// RecentlyRedefined reports whether a group's CRDs changed so recently that an API server
 // may still judge its objects by the old ones.
-func (v *View) Stirred(group string) bool {
+func (v *View) RecentlyRedefined(group string) bool {
 	v.cache.mu.Lock()
 	defer v.cache.mu.Unlock()
 	return time.Since(v.cache.stirred[group]) < discoveryLag/2

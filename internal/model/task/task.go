@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
@@ -20,7 +21,8 @@ import (
 // has since changed. The bundle is rendered again, and planned again.
 var ErrStale = errors.New("the bundle was rendered from state that has since changed")
 
-// Kind says what sort of work a Task is.
+// Kind names a sort of Task in messages, JSON and metrics. Planning and applying
+// never depend on it: a Task says how it is to be treated in its Traits.
 type Kind string
 
 // The kinds of Task, as the JSON output spells them.
@@ -36,12 +38,14 @@ type Task struct {
 	Kind Kind
 	// Object is what the task is about, and names it in messages.
 	Object object.ID
+
 	// Summary follows the object's name in a diff ("gets a new certificate"),
 	// and Done does once Run has succeeded ("certificate issued"). Details are
 	// further lines for the diff. None may hold a secret.
 	Summary string
 	Done    string
 	Details []string
+
 	// Writes lists what Run may write outside the state namespace, Object included.
 	Writes []object.ID
 	// Needs must be met before Run is called.
@@ -49,12 +53,58 @@ type Task struct {
 	// Holds are objects of the bundle that are not written, and nor is what
 	// depends on them, while plans contain this task.
 	Holds []object.ID
+	// Sets is given if someone else could undo the task, so that a fight ends.
+	Sets *Field
+	Traits
+
 	// Refusal, if set, is why the task will not run. It still holds.
 	Refusal error
+
 	// Run does the work, and must be safe to kill and to repeat. An error from
 	// problem.Waitf, or a transient one, has it planned and tried again. It
 	// reports on long work through progress.
-	Run func(ctx context.Context, progress func(string)) error
+	Run func(ctx context.Context, progress func(string)) (Result, error)
+}
+
+// Traits say how a Task must be scheduled.
+type Traits struct {
+	// Upkeep is work that time calls for, not a commit. It runs whatever git's
+	// changes wait for.
+	Upkeep bool
+	// AppliesObject is set if the task puts in git's version of Object itself.
+	// It then waits for all that this apply would wait for, and what it Needs is
+	// written ahead of Object.
+	AppliesObject bool
+	// Costly tasks run one at a time, and one that has to wait is not tried
+	// again before the bundle's backoff allows.
+	Costly bool
+	// NeedsSavedState has the inventory stored before Run is called.
+	NeedsSavedState bool
+	// NeedsLatestSource keeps the task from running until the source is known
+	// not to have moved on since the task was planned.
+	NeedsLatestSource bool
+	// Secret is set if the server's errors may quote a secret.
+	Secret bool
+}
+
+// Field is the part of its Object that a Task writes. Writing the same Value a
+// second time repairs drift, and is limited as any repair is.
+type Field struct {
+	// Path is spelt as in an ignore rule. It is empty for the whole object.
+	Path string
+	// Value identifies what is written, and must not reveal a secret.
+	Value string
+	// Rival is the field manager that owns the field now, if that is not us.
+	Rival string
+	// Contestable is set if the field may be left to a rival who keeps changing
+	// it. Otherwise its repairs only slow down.
+	Contestable bool
+}
+
+// Result is what Run has to add to the inventory. It counts even after an error.
+type Result struct {
+	// Release, if set, replaces the state of the bundle's chart.
+	Release *chart.State
 }
 
 // State is how far something must have come to meet a Need.

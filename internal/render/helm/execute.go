@@ -19,6 +19,7 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
@@ -131,7 +132,7 @@ func (o output) objects() []bundle.Object {
 }
 
 // execute renders the templates once. Without look, lookup finds nothing.
-func (r *renderer) execute(ctx context.Context, revision bundle.Revision, session *generated.Session, look *lookups) output {
+func (r *renderer) execute(ctx context.Context, revision chart.Revision, session *generated.Session, look *lookups) output {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	done := make(chan output, 1)
@@ -154,7 +155,7 @@ func (r *renderer) execute(ctx context.Context, revision bundle.Revision, sessio
 	return output{err: fmt.Errorf("%s: %w", r.Path, context.Cause(ctx)), where: r.Path}
 }
 
-func (r *renderer) run(ctx context.Context, m *meter, revision bundle.Revision, session *generated.Session, look *lookups) (out output) {
+func (r *renderer) run(ctx context.Context, m *meter, revision chart.Revision, session *generated.Session, look *lookups) (out output) {
 	var lookupErr error
 	funcs := session.Funcs()
 	maps.Copy(funcs, m.funcs())

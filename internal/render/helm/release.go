@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
@@ -19,7 +20,7 @@ import (
 )
 
 // public renders with lookup empty and placeholders. Its output can be printed.
-func (r *renderer) public(ctx context.Context, revision bundle.Revision) output {
+func (r *renderer) public(ctx context.Context, revision chart.Revision) output {
 	return r.execute(ctx, revision, generated.Placeholders(generated.Call{}), nil)
 }
 

@@ -15,14 +15,15 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
 // The revisions at which a chart's shape is taken.
 var (
-	firstInstall = bundle.Revision{Number: 1}
-	firstUpgrade = bundle.Revision{Number: 2, Upgrade: true}
+	firstInstall = chart.Revision{Number: 1}
+	firstUpgrade = chart.Revision{Number: 2, Upgrade: true}
 )
 
 // shape is a digest of placeholder renders. It ignores whatever leaves the
@@ -63,7 +64,7 @@ func (r *renderer) revise(ctx context.Context, shape string) (*bundle.Release, e
 		if err != nil {
 			return nil, err
 		}
-		state = &bundle.ReleaseState{}
+		state = &chart.State{}
 		if latest > 0 || applied {
 			state.Installed, state.Revision.Number = true, max(latest, 1)
 		}
@@ -74,12 +75,12 @@ func (r *renderer) revise(ctx context.Context, shape string) (*bundle.Release, e
 
 // next returns the revision to render. An unchanged chart keeps the one that it
 // has, so the sync after an install is not an upgrade.
-func next(revision bundle.Revision, installed bool, shape string) bundle.Revision {
+func next(revision chart.Revision, installed bool, shape string) chart.Revision {
 	switch {
 	case revision.Number == 0:
 		revision = firstInstall
 	case revision.Shape != shape && installed:
-		revision = bundle.Revision{Number: revision.Number + 1, Upgrade: true}
+		revision = chart.Revision{Number: revision.Number + 1, Upgrade: true}
 	}
 	revision.Shape = shape
 	return revision

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
@@ -25,10 +25,10 @@ type Inventory struct {
 	// Damaged says why the entries could not be read. They then count as lost.
 	Damaged error `json:"-"`
 
-	Repository string               `json:"repository,omitempty"`
-	Status     Status               `json:"status"`
-	Ready      []config.ReadyRule   `json:"ready,omitempty"`
-	Release    *bundle.ReleaseState `json:"release,omitempty"`
+	Repository string             `json:"repository,omitempty"`
+	Status     Status             `json:"status"`
+	Ready      []config.ReadyRule `json:"ready,omitempty"`
+	Release    *chart.State       `json:"release,omitempty"`
 
 	entries map[object.ID]Entry
 	changed bool

@@ -74,7 +74,7 @@ func (p *planner) assistCaller(ctx context.Context, caller bundle.Object) error 
 func (p *planner) addPatch(t task.Task, live *unstructured.Unstructured, pending bool, patch ...operation) {
 	id := t.Object
 	t.Writes = []object.ID{id}
-	t.Run = func(ctx context.Context, _ func(string)) error {
+	t.Run = work(func(ctx context.Context) error {
 		if pending {
 			return problem.Waitf("waits for its certificate")
 		}
@@ -92,6 +92,6 @@ func (p *planner) addPatch(t task.Task, live *unstructured.Unstructured, pending
 			return overtaken(id)
 		}
 		return err
-	}
+	})
 	p.add(t)
 }

@@ -69,7 +69,7 @@ func (p *planner) planRoot(ctx context.Context, r *request) error {
 	if issue {
 		r.trust, r.reissued, r.holdsCallers, r.holdsPods = []byte(pendingCA), true, true, true
 	}
-	t.Run = func(ctx context.Context, _ func(string)) error {
+	t.Run = work(func(ctx context.Context) error {
 		next := next.DeepCopy()
 		if issue {
 			profile := r.profile
@@ -85,7 +85,7 @@ func (p *planner) planRoot(ctx context.Context, r *request) error {
 		}
 		_, err := p.save(ctx, next)
 		return err
-	}
+	})
 	r.task = p.add(t)
 	return nil
 }
@@ -154,8 +154,8 @@ func (p *planner) awaitIssuer(r *request, leaf *serving) {
 		Summary: "gets a certificate from the CA in " + r.issuer.String(),
 		Writes:  []object.ID{r.secret, recordID(r.secret)},
 		Needs:   []task.Need{{Object: r.issuer}},
-		Run: func(context.Context, func(string)) error {
+		Run: work(func(context.Context) error {
 			return problem.Waitf("waits for the CA in %s", r.issuer)
-		},
+		}),
 	})
 }

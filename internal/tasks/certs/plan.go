@@ -55,6 +55,12 @@ func Plan(ctx context.Context, in Input) (Result, error) {
 	return p.finish(), nil
 }
 
+// Assist is Plan for a bundle whose objects another tool applies.
+func Assist(ctx context.Context, in Input) (Result, error) {
+	in.Assist = true
+	return Plan(ctx, in)
+}
+
 func newPlanner(in Input) *planner {
 	p := &planner{
 		Input:   in,
@@ -122,8 +128,14 @@ func (p *planner) edit(o bundle.Object, change func(*unstructured.Unstructured))
 
 func (p *planner) add(t task.Task) *task.Task {
 	t.Kind = task.Certificate
+	t.Upkeep = true
 	p.tasks = append(p.tasks, &t)
 	return &t
+}
+
+// work makes a Task's Run of something quick that adds nothing to the inventory.
+func work(do func(context.Context) error) func(context.Context, func(string)) (task.Result, error) {
+	return func(ctx context.Context, _ func(string)) (task.Result, error) { return task.Result{}, do(ctx) }
 }
 
 // refuse adds a task that says why id cannot be served. As everywhere, err

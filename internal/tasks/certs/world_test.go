@@ -132,7 +132,10 @@ func (w *world) plan() Result {
 	return result
 }
 
-func run(ctx context.Context, t task.Task) error { return t.Run(ctx, func(string) {}) }
+func run(ctx context.Context, t task.Task) error {
+	_, err := t.Run(ctx, func(string) {})
+	return err
+}
 
 // outcomeOfSync is the last plan of a sync, with what its tasks did and refused.
 type outcomeOfSync struct {

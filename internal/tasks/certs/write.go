@@ -61,7 +61,7 @@ func (s *step) schedule(ctx context.Context) error {
 	}
 	r.task = s.add(task.Task{
 		Object: r.secret, Summary: s.summary, Done: s.done, Details: s.details, Writes: writes, Needs: s.needs,
-		Run: func(ctx context.Context, _ func(string)) error { return s.run(ctx, *rec, owner) },
+		Run: work(func(ctx context.Context) error { return s.run(ctx, *rec, owner) }),
 	})
 	return nil
 }

@@ -91,7 +91,8 @@ func TestLaggingAPIServer(t *testing.T) {
 				return next.RoundTrip(r)
 			})
 			var said []string
-			w.must(w.plan(onlyV1).Task.Run(context.Background(), func(line string) { said = append(said, line) }))
+			_, err := w.plan(onlyV1).Task.Run(context.Background(), func(line string) { said = append(said, line) })
+			w.must(err)
 			if back := strings.Contains(strings.Join(said, "\n"), "put back"); back != strings.Contains(name, "back") {
 				t.Errorf("said %q", said)
 			}

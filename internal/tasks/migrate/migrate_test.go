@@ -134,7 +134,7 @@ func TestWebhookRenamesAField(t *testing.T) {
 
 	r := w.plan(incoming)
 	w.wantText(r.Task.Details, "loss was not checked", "conversion webhook")
-	if err := r.Task.Run(t.Context(), func(string) {}); !problem.Waiting(err) || !r.Unchecked {
+	if err := runTask(t.Context(), r); !problem.Waiting(err) || !r.Unchecked {
 		t.Fatalf("got %v, want a wait", err)
 	}
 	w.WantField(theCRD, ".status.storedVersions", `["v1alpha1"]`)
@@ -183,7 +183,7 @@ func TestIncomingOperatorComesFirst(t *testing.T) {
 	if w.wantText(r.Task.Details, "loss was not checked"); len(r.Task.Needs) > 0 {
 		t.Fatalf("needs %v before v1 is served", r.Task.Needs)
 	}
-	w.wantText(r.Task.Run(t.Context(), func(string) {}), "waits for the incoming operator")
+	w.wantText(runTask(t.Context(), r), "waits for the incoming operator")
 	w.wantStored("v1beta1", 0, 3, british)
 	w.WantField(theCRD, `.spec.versions[?(@.name=="v1")].served`, "true")
 	if needs := w.plan(incoming).Task.Needs; len(needs) != 1 || needs[0].Object != operator {

@@ -19,11 +19,18 @@ import (
 func Plan(ctx context.Context, in Input) (Result, error) {
 	id := object.IDOf(in.Incoming)
 	t := &task.Task{Kind: task.Migration, Object: id, Writes: []object.ID{id}, Summary: "cannot be changed"}
+	t.Traits = task.Traits{AppliesObject: true, Costly: true, NeedsLatestSource: in.Assist}
 	p := &planner{Input: in, Result: Result{Task: t}}
 	if err := p.plan(ctx); err != nil {
 		t.Refusal = fmt.Errorf("%s: %w", id, err)
 	}
 	return p.Result, ctx.Err()
+}
+
+// Assist is Plan for a CRD that another tool applies, and its operator with it.
+func Assist(ctx context.Context, in Input) (Result, error) {
+	in.Assist = true
+	return Plan(ctx, in)
 }
 
 type planner struct {
@@ -172,7 +179,7 @@ func (p *planner) arm() error {
 		}
 	}
 	in, warns := p.Input, p.Unchecked || p.unread != nil
-	t.Run = func(ctx context.Context, progress func(string)) error {
+	t.Run = func(ctx context.Context, progress func(string)) (task.Result, error) {
 		m := &migration{
 			cluster: in.Cluster, name: r.live.Name, next: r.next, terms: terms{assist: in.Assist},
 			allowLoss: in.AllowDataLoss, operatorDue: len(t.Needs) < len(in.Backend), warns: warns,
@@ -180,9 +187,9 @@ func (p *planner) arm() error {
 		}
 		err := m.run(ctx)
 		if errors.Is(err, errLoss) {
-			return fmt.Errorf("%s: %w", t.Object, err)
+			err = fmt.Errorf("%s: %w", t.Object, err)
 		}
-		return err
+		return task.Result{}, err
 	}
 	// Until the incoming operator is ready, the old one may have been answering.
 	if p.AllowDataLoss || p.awaitsOperator() {

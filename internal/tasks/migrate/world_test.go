@@ -163,7 +163,12 @@ func (w *world) once(ctx context.Context, incoming string) error {
 	case r.Task.Refusal != nil:
 		return r.Task.Refusal
 	}
-	return r.Task.Run(ctx, func(string) {})
+	return runTask(ctx, r)
+}
+
+func runTask(ctx context.Context, r Result) error {
+	_, err := r.Task.Run(ctx, func(string) {})
+	return err
 }
 
 // sync repeats once while it waits.

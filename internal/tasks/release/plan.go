@@ -7,6 +7,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
@@ -18,7 +19,7 @@ type Input struct {
 	Release *bundle.Release
 	// State is the inventory's. Plan and its tasks update it, and it must be
 	// saved before a task runs.
-	State *bundle.ReleaseState
+	State *chart.State
 	// Objects are the ordinary objects, and Before returns those of them that
 	// must be written before the given ones.
 	Objects []object.ID
@@ -68,7 +69,7 @@ func (in Input) advance() {
 	s.Revision = in.Release.Revision
 	if s.Digest != in.Release.Digest {
 		s.Installed = s.Upgrades(in.Applied) || s.Revision.Upgrade
-		s.Digest, s.Event, s.Pre, s.Post, s.UIDs = in.Release.Digest, install, bundle.Phase{}, bundle.Phase{}, ""
+		s.Digest, s.Event, s.Pre, s.Post, s.UIDs = in.Release.Digest, install, chart.Phase{}, chart.Phase{}, ""
 		if s.Installed {
 			s.Event = upgrade
 		}
@@ -78,7 +79,7 @@ func (in Input) advance() {
 		return
 	}
 	if s.Post.Done && in.Recreates || s.UIDs != "" && s.UIDs != in.UIDs {
-		s.Installed, s.Post = s.Upgrades(in.Applied), bundle.Phase{}
+		s.Installed, s.Post = s.Upgrades(in.Applied), chart.Phase{}
 	}
 	s.UIDs = in.UIDs
 }
@@ -88,11 +89,11 @@ type phase struct {
 	Input
 	event string
 	post  bool
-	state *bundle.Phase
+	state *chart.Phase
 	hooks []bundle.Hook
 }
 
-func (in Input) phase(when string, state *bundle.Phase) *phase {
+func (in Input) phase(when string, state *chart.Phase) *phase {
 	p := &phase{Input: in, event: when + "-" + in.State.Event, post: when == "post", state: state}
 	for _, h := range in.Release.Hooks {
 		if slices.Contains(h.Events, p.event) {
@@ -114,10 +115,12 @@ func (p *phase) plan(ctx context.Context) (task.Task, error) {
 	if next < 0 {
 		next = len(p.hooks)
 		t.Object, t.Summary, t.Done = p.hooks[next-1].ID(), "ends the "+p.event+" hooks", p.event+" hooks finished"
-		t.Run = func(ctx context.Context, _ func(string)) error { return p.finish(ctx) }
+		t.Run = func(ctx context.Context, _ func(string)) (task.Result, error) { return task.Result{}, p.finish(ctx) }
 	} else {
 		t.Object, t.Summary, t.Done = p.hooks[next].ID(), "runs as a "+p.event+" hook", p.event+" hook succeeded"
-		t.Run = func(ctx context.Context, progress func(string)) error { return p.step(ctx, next, progress) }
+		t.Run = func(ctx context.Context, progress func(string)) (task.Result, error) {
+			return task.Result{}, p.step(ctx, next, progress)
+		}
 		// Having read it, the planner wakes when it changes.
 		if _, err := p.Reader.Get(ctx, t.Object); err != nil {
 			return t, err
@@ -181,7 +184,7 @@ func (p *phase) order(t *task.Task, next int) {
 	t.Holds = slices.DeleteFunc(holds, func(id object.ID) bool { return before[id] })
 }
 
-func (p *phase) failure(f *bundle.HookFailure) error {
+func (p *phase) failure(f *chart.HookFailure) error {
 	return problem.Hint(fmt.Errorf("the %s hook failed: %s", p.event, f.Reason),
 		"read its logs, unless its delete policy has removed it; the next sync runs it again")
 }

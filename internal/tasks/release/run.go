@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
@@ -44,7 +45,7 @@ func (p *phase) step(ctx context.Context, i int, progress func(string)) error {
 	if err := errors.Join(p.clear(ctx, p.hooks[i:i+1], onFailure), p.clear(ctx, p.hooks[:i], onSuccess)); err != nil {
 		return err
 	}
-	p.state.Failure = &bundle.HookFailure{Object: h.ID(), Reason: reason, Nonce: p.Release.Nonce}
+	p.state.Failure = &chart.HookFailure{Object: h.ID(), Reason: reason, Nonce: p.Release.Nonce}
 	return p.failure(p.state.Failure)
 }
 

@@ -32,8 +32,8 @@ func Sweep(ctx context.Context, in Input) ([]task.Task, error) {
 		}
 		tasks = append(tasks, task.Task{
 			Kind: task.Hook, Object: id, Summary: "is left over from a hook, and is deleted", Done: "pruned", Writes: []object.ID{id},
-			Run: func(ctx context.Context, _ func(string)) error {
-				return discard(ctx, in.Cluster, in.Bundle, in.State, id)
+			Run: func(ctx context.Context, _ func(string)) (task.Result, error) {
+				return task.Result{}, discard(ctx, in.Cluster, in.Bundle, in.State, id)
 			},
 		})
 	}

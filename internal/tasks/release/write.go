@@ -13,6 +13,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
@@ -87,7 +88,7 @@ func (p *phase) restoreTTL(ctx context.Context, h bundle.Hook) error {
 
 // discard deletes a hook object, if it is still one that the bundle created, and
 // takes it off the state's list.
-func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *bundle.ReleaseState, id object.ID) error {
+func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *chart.State, id object.ID) error {
 	live, err := c.Get(ctx, id)
 	if err == nil && createdBy(live, bundleName) {
 		err = remove(ctx, c, live)
@@ -103,7 +104,7 @@ func createdBy(live *unstructured.Unstructured, bundleName string) bool {
 	return live != nil && live.GetLabels()[object.BundleLabel] == bundleName && object.Annotation(live.Object, runAnnotation) != ""
 }
 
-func forget(state *bundle.ReleaseState, id object.ID) {
+func forget(state *chart.State, id object.ID) {
 	state.Created = slices.DeleteFunc(state.Created, func(other object.ID) bool { return other == id })
 }
 

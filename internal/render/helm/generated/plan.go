@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
@@ -19,7 +20,7 @@ import (
 type Input struct {
 	Release *bundle.Release
 	// State is the inventory's. Plan and the task update it.
-	State *bundle.ReleaseState
+	State *chart.State
 	// Objects are the bundle's ordinary objects, and Namespace the release's.
 	Objects   []bundle.Object
 	Namespace string
@@ -54,13 +55,13 @@ func Plan(ctx context.Context, in Input) (*task.Task, error) {
 		t.Object = first
 	case pending:
 		t.Summary, t.Done, t.Details = "keeps the chart's generated values", "generated values saved", r.Unsaved.Details
-		t.Run = func(ctx context.Context, _ func(string)) error {
+		t.Run = func(ctx context.Context, _ func(string)) (task.Result, error) {
 			if err := r.Unsaved.Save(ctx); err != nil {
-				return err
+				return task.Result{}, err
 			}
 			r.Unsaved.Saved.Store(true)
 			in.State.Generated = true
-			return nil
+			return task.Result{}, nil
 		}
 	default:
 		in.State.Generated = in.State.Generated || r.Stored

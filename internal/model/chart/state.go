@@ -1,0 +1,77 @@
+// Package chart holds what rendering a Helm chart and releasing it have in
+// common: what a cluster tells the templates, and what is stored between syncs.
+package chart
+
+import (
+	"slices"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// Revision is what a chart's templates see as .Release.
+type Revision struct {
+	Number  int  `json:"number"`
+	Upgrade bool `json:"upgrade,omitempty"`
+	// Shape is a digest of the chart rendered with no look-up and no generated
+	// value. A new one starts a new revision.
+	Shape string `json:"shape"`
+}
+
+// State is what the inventory remembers of a chart. It reveals no secret.
+type State struct {
+	Revision Revision `json:"revision"`
+	// Installed is set once an earlier release was installed.
+	Installed bool `json:"installed,omitempty"`
+	// Generated is set once generated values have been stored.
+	Generated bool `json:"generated,omitempty"`
+	// Digest is the Release.Digest that Pre and Post are about, and Event is
+	// "install" or "upgrade".
+	Digest string `json:"digest,omitempty"`
+	Event  string `json:"event,omitempty"`
+	Pre    Phase  `json:"pre,omitzero"`
+	Post   Phase  `json:"post,omitzero"`
+	// UIDs is a digest of the UIDs of the objects that Post ran for.
+	UIDs string `json:"uids,omitempty"`
+	// Runs counts the phases begun, so that each has its own number.
+	Runs int `json:"runs,omitempty"`
+	// Created are the hook objects that were created and not yet deleted.
+	Created []object.ID `json:"created,omitempty"`
+}
+
+// Phase is how far the pre or post hooks have come.
+type Phase struct {
+	// Run marks the objects that this attempt created.
+	Run int `json:"run,omitempty"`
+	// Succeeded are the Jobs and Pods that need not run again.
+	Succeeded []object.ID `json:"succeeded,omitempty"`
+	// Failure is set from the failure of a hook until the next attempt.
+	Failure *HookFailure `json:"failure,omitempty"`
+	// Done is set once every hook has succeeded and been cleared away.
+	Done bool `json:"done,omitempty"`
+}
+
+// HookFailure is a Job or Pod that failed.
+type HookFailure struct {
+	Object object.ID `json:"object"`
+	Reason string    `json:"reason"`
+	// Nonce is that of the Release that failed. Only a later render tries again.
+	Nonce string `json:"nonce"`
+}
+
+// Upgrades reports whether the next change of the release is an upgrade. Until
+// the install's hooks have run and something is applied, it is the install again.
+func (s *State) Upgrades(applied bool) bool {
+	return s.Installed || s.Pre.Done && s.Post.Done && applied
+}
+
+// Clone returns a copy that shares nothing that changes. A nil state has an empty copy.
+func (s *State) Clone() *State {
+	if s == nil {
+		return &State{}
+	}
+	c := *s
+	c.Created = slices.Clone(s.Created)
+	c.Pre.Succeeded = slices.Clone(s.Pre.Succeeded)
+	c.Post.Succeeded = slices.Clone(s.Post.Succeeded)
+	return &c
+}
