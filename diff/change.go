@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/evenkeel-dev/evenkeel/diff/internal/hunk"
+	"github.com/evenkeel-dev/evenkeel/diff/internal/mask"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -29,7 +31,7 @@ var actions = map[plan.Action]Action{
 // to a Plan, which holds only what may be printed.
 type publisher struct {
 	mode  Mode
-	known secrets
+	known mask.Secrets
 }
 
 func publish(mode Mode, plans []*plan.Plan) *Plan {
@@ -39,7 +41,7 @@ func publish(mode Mode, plans []*plan.Plan) *Plan {
 			objects = append(objects, s.Object.Unstructured, s.Before)
 		}
 	}
-	pub := publisher{mode, newSecrets(objects, distinctive)}
+	pub := publisher{mode, mask.NewSecrets(objects, mask.Distinctive)}
 	out := &Plan{Version: Version, Mode: mode, Bundles: []Bundle{}}
 	for _, p := range plans {
 		out.Bundles = append(out.Bundles, pub.bundle(p))
@@ -73,17 +75,17 @@ func (pub publisher) bundle(p *plan.Plan) Bundle {
 			t.Details = slices.Concat(t.Details, pub.commands(p.Bundle.Objects, s.Task.Writes))
 		}
 		// Storing generated values is no difference: what uses new ones shows by itself.
-		if t.Refusal = pub.known.refusal(s.Err, s.ID); t.Refusal != nil || s.Task.Kind != task.Generated {
+		if t.Refusal = pub.refusal(s.Err, s.ID); t.Refusal != nil || s.Task.Kind != task.Generated {
 			b.Tasks = append(b.Tasks, t)
 		}
 	}
 	for _, text := range slices.Concat(p.Warnings, p.Notes) {
 		if !said[text] {
-			b.Warnings, said[text] = append(b.Warnings, pub.known.scrub(text)), true
+			b.Warnings, said[text] = append(b.Warnings, pub.known.Scrub(text)), true
 		}
 	}
 	for _, err := range problem.Split(p.Refusal) {
-		b.Refusals = append(b.Refusals, Refusal{pub.known.scrub(err.Error()), problem.Hints(err)})
+		b.Refusals = append(b.Refusals, Refusal{pub.known.Scrub(err.Error()), problem.Hints(err)})
 	}
 	return b
 }
@@ -100,7 +102,7 @@ func (pub publisher) commands(objects []bundle.Object, written []object.ID) []st
 		spec := object.MapAt(cmp.Or(o.Masked, o.Unstructured).Object, append(path, "spec")...)
 		for _, c := range slices.Concat(object.MapsAt(spec, "initContainers"), object.MapsAt(spec, "containers")) {
 			words := slices.Concat([]string{object.StringAt(c, "image")}, object.StringsAt(c, "command"), object.StringsAt(c, "args"))
-			lines = append(lines, pub.known.scrub(fmt.Sprintf("%s/%s runs %s", id.Kind, id.Name, strings.Join(words, " "))))
+			lines = append(lines, pub.known.Scrub(fmt.Sprintf("%s/%s runs %s", id.Kind, id.Name, strings.Join(words, " "))))
 		}
 	}
 	return lines
@@ -114,31 +116,31 @@ func refusalOf(err error) error {
 	return err
 }
 
-func (s secrets) refusal(err error, about object.ID) *Refusal {
+func (pub publisher) refusal(err error, about object.ID) *Refusal {
 	if refusalOf(err) == nil {
 		return nil
 	}
-	return &Refusal{s.scrub(strings.TrimPrefix(err.Error(), about.String()+": ")), problem.Hints(err)}
+	return &Refusal{pub.known.Scrub(strings.TrimPrefix(err.Error(), about.String()+": ")), problem.Hints(err)}
 }
 
 func (pub publisher) change(s *plan.Step) Change {
 	c := Change{
 		Object: Object(s.ID), Action: actions[s.Action], Source: s.Object.Origin.String(),
-		Restarts: s.Restarts, WaitsFor: s.Missing, Refusal: pub.known.refusal(s.Err, s.ID),
+		Restarts: s.Restarts, WaitsFor: s.Missing, Refusal: pub.refusal(s.Err, s.ID),
 	}
 	if c.Action == "" {
 		c.Action = Unknown
 	}
 	if c.Refusal != nil {
 		c.Restarts = false
-		c.Refusal.Message = newSecrets([]*unstructured.Unstructured{s.Object.Unstructured, s.Before}, quotable).scrub(c.Refusal.Message)
+		c.Refusal.Message = mask.NewSecrets([]*unstructured.Unstructured{s.Object.Unstructured, s.Before}, mask.Quotable).Scrub(c.Refusal.Message)
 	}
 	if s.Note != "" {
 		c.Notes = append(c.Notes, s.Note)
 	}
 	if problem.Waiting(s.Err) && c.Action == Unknown {
 		// Sync would try again, but a diff must not pass for complete without it.
-		c.Refusal = &Refusal{pub.known.scrub(s.Err.Error()), problem.Hints(s.Err)}
+		c.Refusal = &Refusal{pub.known.Scrub(s.Err.Error()), problem.Hints(s.Err)}
 	}
 	if !c.Action.Writes() {
 		return c
@@ -154,7 +156,7 @@ func (pub publisher) change(s *plan.Step) Change {
 		}
 	}
 	if !c.Drift && len(s.Drift) > 0 {
-		c.Notes = append(c.Notes, "also repairs drift: "+pub.known.scrub(plan.DescribeDrift(s.Drift)))
+		c.Notes = append(c.Notes, "also repairs drift: "+pub.known.Scrub(plan.DescribeDrift(s.Drift)))
 	}
 	pub.show(&c, s)
 	return c
@@ -168,15 +170,15 @@ func (pub publisher) show(c *Change, s *plan.Step) {
 		safe = s.Object.Unstructured
 	}
 	if before != nil && after != nil {
-		var words vocabulary
+		var words mask.Vocabulary
 		if s.Masked {
-			words = vocabulary{}.learn(content(safe))
+			words = mask.Vocabulary{}.Learn(hunk.Content(safe))
 		}
 		for _, change := range fields.Changes(before, after) {
 			if s.Masked {
-				change.Path = words.cut(change.Path)
+				change.Path = words.Cut(change.Path)
 			}
-			c.Fields = append(c.Fields, pub.known.scrub(change.Path.String()))
+			c.Fields = append(c.Fields, pub.known.Scrub(change.Path.String()))
 		}
 		c.Fields = slices.Compact(c.Fields)
 		if s.ID.Is(object.CRD) {
@@ -194,12 +196,12 @@ func (pub publisher) show(c *Change, s *plan.Step) {
 	switch {
 	case !s.Masked:
 		if before != nil && after != nil && pub.mode != ModeRevisions {
-			trim(before, after, safe.Object)
+			hunk.Trim(before, after, safe.Object)
 		}
-		c.Diff = unified(mask(pub.known, before, after))
+		c.Diff = hunk.Unified(mask.Sides(pub.known, before, after))
 	case s.Action == plan.Create && safe != nil:
 		c.Notes = append(c.Notes, maskedNote+", and is shown without it")
-		c.Diff = unified(mask(pub.known, nil, content(safe)))
+		c.Diff = hunk.Unified(mask.Sides(pub.known, nil, hunk.Content(safe)))
 	default:
 		c.Notes = append(c.Notes, maskedNote+", so its content is not shown")
 	}
@@ -209,13 +211,13 @@ func (pub publisher) show(c *Change, s *plan.Step) {
 func (pub publisher) sides(s *plan.Step) (before, after object.Map) {
 	switch {
 	case s.Action == plan.Create:
-		after = content(s.Object.Unstructured)
+		after = hunk.Content(s.Object.Unstructured)
 	case s.Before == nil:
 	case s.After == nil || s.After.GetUID() == "":
 		// With no merged object to compare, what others added must not look removed.
-		before, after = applied(s.Before), content(s.After)
+		before, after = hunk.Applied(s.Before), hunk.Content(s.After)
 	default:
-		before, after = content(s.Before), content(s.After)
+		before, after = hunk.Content(s.Before), hunk.Content(s.After)
 	}
 	return before, after
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/evenkeel-dev/evenkeel/diff/internal/mask"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 )
@@ -67,7 +68,7 @@ func TestAMaskedObjectShowsOnlyKnownPaths(t *testing.T) {
 	git := with("marlinspike", "b")
 	git.Masked = with("", "b").Unstructured
 	step := &plan.Step{ID: git.ID(), Object: git, Action: plan.Update, Masked: true, Before: with("swordfish", "a").Unstructured, After: git.Unstructured}
-	c := publisher{ModeDryRun, newSecrets(nil, distinctive)}.change(step)
+	c := publisher{ModeDryRun, mask.NewSecrets(nil, mask.Distinctive)}.change(step)
 	const container = "spec.template.spec.containers[name=web]"
 	if got, want := strings.Join(c.Fields, " "), "metadata.labels "+container+".env "+container+".env[name=TOKEN].value "+container+".image"; got != want || c.Diff != "" {
 		t.Errorf("got  %s\nwant %s\n%s", got, want, c.Diff)

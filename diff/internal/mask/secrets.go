@@ -1,4 +1,4 @@
-package diff
+package mask
 
 import (
 	"cmp"
@@ -19,12 +19,12 @@ import (
 
 const hidden = "(hidden)"
 
-// secrets removes the values of known Secrets from text, in the spellings and
+// Secrets removes the values of known Secrets from text, in the spellings and
 // digests in which templates and servers repeat them.
-type secrets struct{ replacer *strings.Replacer }
+type Secrets struct{ replacer *strings.Replacer }
 
-// newSecrets learns those values of the Secrets among objects that wanted accepts.
-func newSecrets(objects []*unstructured.Unstructured, wanted func(value string) bool) secrets {
+// NewSecrets learns those values of the Secrets among objects that wanted accepts.
+func NewSecrets(objects []*unstructured.Unstructured, wanted func(value string) bool) Secrets {
 	forms := map[string]bool{}
 	for _, u := range objects {
 		for _, value := range secretValues(u) {
@@ -47,20 +47,21 @@ func newSecrets(objects []*unstructured.Unstructured, wanted func(value string) 
 	for _, form := range slices.SortedFunc(maps.Keys(forms), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		pairs = append(pairs, form, hidden)
 	}
-	return secrets{strings.NewReplacer(pairs...)}
+	return Secrets{strings.NewReplacer(pairs...)}
 }
 
-func (s secrets) scrub(text string) string { return s.replacer.Replace(text) }
+// Scrub returns text with each known value replaced by "(hidden)".
+func (s Secrets) Scrub(text string) string { return s.replacer.Replace(text) }
 
-// distinctive reports whether finding value in another object means that it was
+// Distinctive reports whether finding value in another object means that it was
 // copied there. Hiding each "postgres" would spoil a diff and give the word away.
-func distinctive(value string) bool {
+func Distinctive(value string) bool {
 	return len(value) >= 16 || len(value) >= 8 && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz") != ""
 }
 
-// quotable reports whether value is hidden in a message about its own Secret,
+// Quotable reports whether value is hidden in a message about its own Secret,
 // where only the shortest would match by chance.
-func quotable(value string) bool { return len(value) >= 3 }
+func Quotable(value string) bool { return len(value) >= 3 }
 
 func isSecret(u *unstructured.Unstructured) bool { return u != nil && object.IDOf(u).Is(object.Secret) }
 

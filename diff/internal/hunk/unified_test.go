@@ -1,4 +1,4 @@
-package diff
+package hunk
 
 import (
 	"fmt"
@@ -67,7 +67,7 @@ func patch(t *rapid.T, text, hunks string) string {
 func TestHunksLeadFromBeforeToAfter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		before, after := anyMap(t, 5), anyMap(t, 5)
-		if got, want := patch(t, string(manifest.Marshal(before)), unified(before, after)), string(manifest.Marshal(after)); got != want {
+		if got, want := patch(t, string(manifest.Marshal(before)), Unified(before, after)), string(manifest.Marshal(after)); got != want {
 			t.Fatalf("got\n%swant\n%s", got, want)
 		}
 	})
@@ -81,7 +81,7 @@ func TestManyChangesStillAlign(t *testing.T) {
 			after[name] = object.Map{"type": "integer", "format": "none"}
 		}
 	}
-	if got := edits(strings.SplitAfter(strings.TrimSpace(unified(before, after)), "\n")); got != 600 {
+	if got := edits(strings.SplitAfter(strings.TrimSpace(Unified(before, after)), "\n")); got != 600 {
 		t.Errorf("300 changed lines take %d lines of diff", got)
 	}
 }
@@ -90,7 +90,7 @@ func TestTrimmingNeverHidesAChange(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		before, after, git := anyMap(t, 2), anyMap(t, 2), anyMap(t, 2)
 		differed := !fields.Equal(before, after)
-		if trim(before, after, git); differed && fields.Equal(before, after) {
+		if Trim(before, after, git); differed && fields.Equal(before, after) {
 			t.Fatalf("both became %v", before)
 		}
 	})
@@ -99,7 +99,7 @@ func TestTrimmingNeverHidesAChange(t *testing.T) {
 func TestTrimmingKeepsAChangeOfOrder(t *testing.T) {
 	item := func(name string) any { return object.Map{"name": name} }
 	before, after := object.Map{"env": []any{item("ours"), item("theirs")}}, object.Map{"env": []any{item("theirs"), item("ours")}}
-	if trim(before, after, object.Map{"env": []any{item("ours")}}); fields.Equal(before, after) {
+	if Trim(before, after, object.Map{"env": []any{item("ours")}}); fields.Equal(before, after) {
 		t.Errorf("both became %v", before)
 	}
 }
@@ -111,7 +111,7 @@ func TestTrimmingLeavesNoEmptyShell(t *testing.T) {
 	before, after, git := theirs(), theirs(), object.Map{"emptyDir": object.Map{}}
 	object.MapAt(after, "labels")["ours"] = "y"
 	after["env"] = []any{object.Map{"name": "theirs"}, object.Map{"name": "ours"}}
-	if trim(before, after, git); !fields.Equal(before, git) || len(after) != 3 {
+	if Trim(before, after, git); !fields.Equal(before, git) || len(after) != 3 {
 		t.Errorf("before: %v\nafter: %v", before, after)
 	}
 }

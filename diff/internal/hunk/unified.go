@@ -1,4 +1,8 @@
-package diff
+// Package hunk makes the hunks of a unified diff between two states of an object.
+// Content or Applied picks each side, Trim drops the context that git does not
+// mention, and Unified compares their YAML. It hides nothing: pass both sides
+// through package mask first.
+package hunk
 
 import (
 	"fmt"
@@ -16,9 +20,9 @@ import (
 // exactEdits is about where udiff stops looking for the shortest diff.
 const exactEdits = 50
 
-// unified returns the hunks between two objects, either of which may be nil.
+// Unified returns the hunks between two objects, either of which may be nil.
 // Each hunk's header ends with the YAML path of its first change.
-func unified(before, after object.Map) string {
+func Unified(before, after object.Map) string {
 	old, now := outlineOf(before), outlineOf(after)
 	lines := hunkLines(udiff.Unified("a", "b", strings.Join(old.lines, ""), strings.Join(now.lines, "")))
 	if before != nil && after != nil && edits(lines) > exactEdits {

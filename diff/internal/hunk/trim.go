@@ -1,4 +1,4 @@
-package diff
+package hunk
 
 import (
 	"encoding/json"
@@ -12,8 +12,8 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-// content returns a copy of u without status and what tools keep for themselves.
-func content(u *unstructured.Unstructured) object.Map {
+// Content returns a copy of u without status and what tools keep for themselves.
+func Content(u *unstructured.Unstructured) object.Map {
 	if u == nil {
 		return nil
 	}
@@ -30,9 +30,9 @@ func content(u *unstructured.Unstructured) object.Map {
 	return m
 }
 
-// trim removes from before and after whatever they agree on and git does not
+// Trim removes from before and after whatever they agree on and git does not
 // mention: defaults, and the additions of others. It returns what is left.
-func trim(before, after, git any) (any, any) {
+func Trim(before, after, git any) (any, any) {
 	switch a := after.(type) {
 	case object.Map:
 		b, _ := before.(object.Map)
@@ -46,7 +46,7 @@ func trim(before, after, git any) (any, any) {
 				delete(a, key)
 			case had:
 				sizeBefore, sizeAfter := size(b[key]), size(a[key])
-				b[key], a[key] = trim(b[key], a[key], g[key])
+				b[key], a[key] = Trim(b[key], a[key], g[key])
 				// What is left empty on one side only was not empty there.
 				if sizeBefore > 0 && size(b[key]) == 0 && size(a[key]) > 0 {
 					delete(b, key)
@@ -91,7 +91,7 @@ func trimItems(before, after, git []any) (any, any) {
 	for i := range after {
 		switch b, g := counterpart(before, i), counterpart(git, i); {
 		case b >= 0 && g >= 0:
-			before[b], after[i] = trim(before[b], after[i], git[g])
+			before[b], after[i] = Trim(before[b], after[i], git[g])
 		case b >= 0 && nameOf(after[i]) != "" && fields.Equal(before[b], after[i]):
 			theirs[nameOf(after[i])] = true
 		}
@@ -122,10 +122,10 @@ func repeatsName(list []any) bool {
 	return false
 }
 
-// applied returns the part of a live object that evenkeel applied, which is what
+// Applied returns the part of a live object that evenkeel applied, which is what
 // git last said, without what others have added.
-func applied(live *unstructured.Unstructured) object.Map {
-	whole := content(live)
+func Applied(live *unstructured.Unstructured) object.Map {
+	whole := Content(live)
 	for _, e := range live.GetManagedFields() {
 		var set object.Map
 		if !strings.HasPrefix(e.Manager, object.ManagerPrefix) || !fields.AppliedBy(e, e.Manager) ||

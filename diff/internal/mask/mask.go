@@ -1,4 +1,6 @@
-package diff
+// Package mask keeps secret values out of a diff. Sides replaces them in objects,
+// Secrets in free text, and Vocabulary in field paths.
+package mask
 
 import (
 	"encoding/base64"
@@ -25,7 +27,7 @@ var (
 // masker puts a short note in the place of each value that must not, or need
 // not, be read.
 type masker struct {
-	known secrets
+	known Secrets
 	// seen has the concealed values of the other side, or is nil if there is
 	// none. A value that is not among them gets suffix, so that its line differs.
 	seen   map[string]bool
@@ -33,8 +35,8 @@ type masker struct {
 	found  map[string]bool
 }
 
-// mask returns printable copies of two states of an object; either may be nil.
-func mask(known secrets, before, after object.Map) (shownBefore, shownAfter object.Map) {
+// Sides returns printable copies of two states of an object; either may be nil.
+func Sides(known Secrets, before, after object.Map) (shownBefore, shownAfter object.Map) {
 	side := func(own, other object.Map, suffix string) object.Map {
 		if own == nil {
 			return nil
@@ -105,7 +107,10 @@ func (m *masker) note(v any, path []string) string {
 	case key == "caBundle":
 		pem, _ := base64.StdEncoding.DecodeString(text)
 		n := strings.Count(string(pem)+text, "BEGIN CERTIFICATE")
-		return fmt.Sprintf("(%d CA %s)", n, plural(n, "certificate"))
+		if n == 1 {
+			return "(1 CA certificate)"
+		}
+		return fmt.Sprintf("(%d CA certificates)", n)
 	case parent == "binaryData":
 		return fmt.Sprintf("(%d bytes)", base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(text, "="))))
 	case marks && digestKey.MatchString(key) && len(text) >= 8, (marks || parent == "env") && digestValue.MatchString(text):
@@ -113,26 +118,27 @@ func (m *masker) note(v any, path []string) string {
 	case key == "name" && parent == "metadata", key == "namespace", key == "kind", key == "apiVersion":
 		return ""
 	}
-	if scrubbed := standIn.ReplaceAllString(m.known.scrub(text), "(generated)"); scrubbed != text {
+	if scrubbed := standIn.ReplaceAllString(m.known.Scrub(text), "(generated)"); scrubbed != text {
 		return scrubbed
 	}
 	return ""
 }
 
-// vocabulary is every key and scalar of an object that is safe to print.
-type vocabulary map[string]bool
+// Vocabulary is every key and scalar of an object that is safe to print.
+type Vocabulary map[string]bool
 
-func (words vocabulary) learn(v any) vocabulary {
+// Learn adds the keys and scalars of v, and returns words.
+func (words Vocabulary) Learn(v any) Vocabulary {
 	switch v := v.(type) {
 	case object.Map:
 		for key, item := range v {
 			words[key] = true
-			words.learn(item)
+			words.Learn(item)
 		}
 	case []any:
 		for i, item := range v {
 			words[strconv.Itoa(i)] = true
-			words.learn(item)
+			words.Learn(item)
 		}
 	default:
 		words[fmt.Sprint(v)] = true
@@ -140,9 +146,9 @@ func (words vocabulary) learn(v any) vocabulary {
 	return words
 }
 
-// cut ends path before the first key or item name that is not a known word,
+// Cut ends path before the first key or item name that is not a known word,
 // since a template can make those from a secret too.
-func (words vocabulary) cut(path fields.Pattern) fields.Pattern {
+func (words Vocabulary) Cut(path fields.Pattern) fields.Pattern {
 	for i := 1; i < len(path); i++ {
 		word := strings.TrimSuffix(strings.TrimPrefix(path[i:i+1].String(), "["), "]")
 		if _, value, keyed := strings.Cut(word, "="); keyed && word[0] != '"' {
