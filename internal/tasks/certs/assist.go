@@ -25,6 +25,12 @@ type operation struct {
 	Value any    `json:"value"`
 }
 
+// staleEndpoint is a live endpoint whose caBundle is not yet trust.
+type staleEndpoint struct {
+	endpoint
+	trust []byte
+}
+
 // assistCaller patches the caBundle of a caller that the neighbour applies. A
 // field that git does not set is one that the neighbour's apply leaves alone.
 func (p *planner) assistCaller(ctx context.Context, caller bundle.Object) error {
@@ -36,37 +42,58 @@ func (p *planner) assistCaller(ctx context.Context, caller bundle.Object) error 
 	if err != nil {
 		return err
 	}
-	var patch []operation
-	var secrets []object.ID
-	var pending, contested bool
+	var (
+		stale   []staleEndpoint
+		patch   []operation
+		secrets []object.ID
+		pending bool
+	)
 	for _, e := range endpoints(live) {
 		for _, r := range p.verifying(caller, e) {
 			if r.frozen || bytes.Equal(e.caBundle(), r.trust) {
 				continue
 			}
+			stale = append(stale, staleEndpoint{e, r.trust})
 			patch = append(patch, operation{"add", e.pointer + "/caBundle", r.trust})
-			secrets, pending = union(secrets, r.secret), pending || r.holdsCallers
-			contested = contested || slices.ContainsFunc(endpoints(caller.Unstructured), func(inGit endpoint) bool {
-				return inGit.host() == e.host() && inGit.config["caBundle"] != nil
-			})
+			secrets = union(secrets, r.secret)
+			pending = pending || r.holdsCallers
 		}
 	}
-	if len(patch) == 0 {
+	if len(stale) == 0 {
 		return nil
 	}
 	t := task.Task{Object: id, Summary: "gets the CA of " + listed(secrets), Done: "CA injected"}
 	switch {
 	case paused(live):
 		p.notef("%s is paused, so it does not get the CA of %s", id, listed(secrets))
-	case contested:
+	case slices.ContainsFunc(stale, func(e staleEndpoint) bool { return setsCABundle(caller, e.host()) }):
 		t.Refusal = problem.Hint(
 			fmt.Errorf("%s: git sets its caBundle, so the tool that applies it would undo the injected CA at every sync", describe(caller)),
 			"remove the caBundle line from git, even if it is empty or a placeholder")
 		p.add(t)
 	default:
+		if !pending {
+			t.Sets = caBundleField(live, stale, p.allSuppliers(caller, live))
+		}
 		p.addPatch(t, live, pending, patch...)
 	}
 	return nil
+}
+
+// setsCABundle reports whether git gives caller a caBundle for host.
+func setsCABundle(caller bundle.Object, host string) bool {
+	return slices.ContainsFunc(endpoints(caller.Unstructured), func(e endpoint) bool {
+		return e.host() == host && e.config["caBundle"] != nil
+	})
+}
+
+// allSuppliers returns the suppliers of every endpoint of a caller, in git or live.
+func (p *planner) allSuppliers(caller bundle.Object, live *unstructured.Unstructured) []*request {
+	var all []*request
+	for _, e := range slices.Concat(endpoints(caller.Unstructured), endpoints(live)) {
+		all = union(all, p.suppliers(caller, e)...)
+	}
+	return all
 }
 
 // addPatch adds t, to patch the version of live that was read. A pending patch

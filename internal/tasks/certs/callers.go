@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/pki"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
@@ -25,6 +26,8 @@ type endpoint struct {
 	// config is that place itself, not a copy, and pointer its JSON pointer.
 	config  object.Map
 	pointer string
+	// path is the same place as an ignore rule spells it.
+	path string
 }
 
 func endpoints(u *unstructured.Unstructured) []endpoint {
@@ -35,12 +38,20 @@ func endpoints(u *unstructured.Unstructured) []endpoint {
 	switch id := object.IDOf(u); {
 	case id.IsWebhooks():
 		for i, webhook := range object.MapsAt(u.Object, "webhooks") {
-			all = append(all, endpoint{object.MapAt(webhook, "clientConfig"), fmt.Sprintf("/webhooks/%d/clientConfig", i)})
+			all = append(all, endpoint{
+				config:  object.MapAt(webhook, "clientConfig"),
+				pointer: fmt.Sprintf("/webhooks/%d/clientConfig", i),
+				path:    fmt.Sprintf("webhooks[name=%q].clientConfig", object.StringAt(webhook, "name")),
+			})
 		}
 	case id.Is(object.CRD):
-		all = append(all, endpoint{object.MapAt(u.Object, "spec", "conversion", "webhook", "clientConfig"), "/spec/conversion/webhook/clientConfig"})
+		all = append(all, endpoint{
+			config:  object.MapAt(u.Object, "spec", "conversion", "webhook", "clientConfig"),
+			pointer: "/spec/conversion/webhook/clientConfig",
+			path:    "spec.conversion.webhook.clientConfig",
+		})
 	case id.Is(object.APIService):
-		all = append(all, endpoint{object.MapAt(u.Object, "spec"), "/spec"})
+		all = append(all, endpoint{config: object.MapAt(u.Object, "spec"), pointer: "/spec", path: "spec"})
 	}
 	return slices.DeleteFunc(all, func(e endpoint) bool { return e.host() == "" })
 }
@@ -64,6 +75,11 @@ func (e endpoint) host() string {
 func (e endpoint) caBundle() []byte {
 	text, _ := base64.StdEncoding.DecodeString(object.StringAt(e.config, "caBundle"))
 	return text
+}
+
+func (e endpoint) caBundlePath() fields.Pattern {
+	path, _ := fields.ParsePattern(e.path + ".caBundle") // endpoints spells it, and quotes the only free part.
+	return path
 }
 
 // insecure reports whether the endpoint verifies nothing, and so may have no caBundle.

@@ -7,19 +7,21 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fight"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// An operator that writes its own certificate as it starts would overwrite
-// ours, be restarted for our next one, and so on for ever. So there is a limit
-// to the replacements that age does not explain.
-const (
-	fightLimit  = 10
-	fightWindow = 24 * time.Hour
+// replacements limits the new certificates that age does not explain. An
+// operator that writes its own certificate as it starts would otherwise
+// overwrite ours, be restarted for our next one, and so on for ever.
+var replacements = fight.Limit{Times: 10, Window: 24 * time.Hour}
 
-	replacedAnnotation = "evenkeel.dev/replaced-at"
-)
+// replacedAnnotation, on the CA Secret, holds the times that count against replacements.
+const replacedAnnotation = "evenkeel.dev/replaced-at"
 
 // checkFight refuses a replacement that is one too many, and has any other counted.
 func (s *step) checkFight() error {
@@ -27,30 +29,24 @@ func (s *step) checkFight() error {
 	if !s.reissue || s.leaf.stored == nil || rec.stored == nil {
 		return nil
 	}
-	var rival string
-	for _, entry := range s.leaf.stored.ManagedFields {
-		if entry.Manager != object.StateManager && entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.String(), `"f:tls.crt"`) {
-			rival = entry.Manager
-		}
-	}
-	// A rival can also keep putting back a certificate that is old.
-	if s.renewal && rival == "" {
+	// Unlike in other fights, a bundle that applies the Secret is a rival too.
+	owners := ownersOf(fields.OwnersOf(s.leaf.stored.ManagedFields), nil, fields.Field("data", corev1.TLSCertKey))
+	rivals := slices.DeleteFunc(owners, func(manager string) bool { return manager == object.StateManager })
+	// A renewal counts if a rival keeps putting back a certificate that is old.
+	if s.renewal && len(rivals) == 0 {
 		return nil
 	}
 	s.markReplaced = true
-	recent := s.recent(rec.replacedAt)
-	if len(recent) < fightLimit || s.due(recent[0].Add(fightWindow)) {
+	until, reached := replacements.Reached(rec.replacedAt, s.Now)
+	if !reached {
 		return nil
 	}
+	s.wakeAt(until)
 	return refusal{problem.Hint(
 		fmt.Errorf("%s: its certificate was replaced %d times in a day, and %s has overwritten it again",
-			s.leaf.id, len(recent), cmp.Or(rival, "something else")),
+			s.leaf.id, len(replacements.Recent(rec.replacedAt, s.Now)), cmp.Or(cmp.Or(rivals...), "something else")),
 		"let only one of the two fill this Secret; to try again at once: kubectl -n %s annotate secret %s %s-",
 		rec.id.Namespace, rec.id.Name, replacedAnnotation)}
-}
-
-func (p *planner) recent(times []time.Time) []time.Time {
-	return slices.DeleteFunc(slices.Clone(times), func(t time.Time) bool { return p.Now.Sub(t) >= fightWindow })
 }
 
 func parseTimes(text string) []time.Time {

@@ -151,7 +151,7 @@ func TestDamagedLeafIsReissuedUnderTheSameCA(t *testing.T) {
 func TestFightOverTheSecretEnds(t *testing.T) {
 	w := newWorld(t, service)
 	w.does("certificate issued")
-	for range fightLimit {
+	for range replacements.Times {
 		w.setKey("tls", "tls.crt", []byte("the operator's own"))
 		w.does("certificate reissued")
 	}
@@ -165,7 +165,7 @@ func TestExpiryAndRotationAreNoFight(t *testing.T) {
 	w := newWorld(t, service)
 	w.in.Options.Validity, w.in.Options.Overlap = 10*time.Minute, time.Second
 	w.does("certificate issued")
-	for range fightLimit + 1 {
+	for range replacements.Times + 1 {
 		w.wait(11 * time.Minute)
 		w.does("certificate reissued")
 	}

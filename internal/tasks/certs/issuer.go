@@ -64,6 +64,7 @@ func (p *planner) planRoot(ctx context.Context, r *request) error {
 				return nil
 			}
 			t.Summary, t.Done = "keeps its CA, which evenkeel looks after from now on", "CA adopted"
+			t.Sets = secretField(r, stored, next)
 		}
 	}
 	if issue {

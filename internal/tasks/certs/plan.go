@@ -155,10 +155,15 @@ func (p *planner) due(at time.Time) bool {
 	if !p.Now.Before(at) {
 		return true
 	}
+	p.wakeAt(at)
+	return false
+}
+
+// wakeAt asks for another plan no later than at.
+func (p *planner) wakeAt(at time.Time) {
 	if p.result.Wake.IsZero() || at.Before(p.result.Wake) {
 		p.result.Wake = at
 	}
-	return false
 }
 
 // clock is the present on the clock of Input.Now. A wait must start from the

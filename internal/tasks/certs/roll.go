@@ -173,9 +173,14 @@ func (p *planner) mustRoll(ctx context.Context, w *unstructured.Unstructured, r 
 func (p *planner) addRoll(id object.ID, r *roll) {
 	next := r.live.DeepCopy()
 	setStamps(next, r.stamps)
-	p.addPatch(task.Task{
+	t := task.Task{
 		Object:  id,
 		Summary: "restarts to load the new certificate in " + listed(r.secrets),
 		Done:    "restarted for its new certificate",
-	}, r.live, r.pending, operation{"add", "/spec/template/metadata/annotations", object.At(podOf(next), "metadata", "annotations")})
+	}
+	if !r.pending {
+		t.Sets = stampsField(r.live, next)
+	}
+	annotations := object.At(podOf(next), "metadata", "annotations")
+	p.addPatch(t, r.live, r.pending, operation{"add", "/spec/template/metadata/annotations", annotations})
 }

@@ -48,6 +48,10 @@ func (s *step) schedule(ctx context.Context) error {
 	if len(writes) == 0 {
 		return nil
 	}
+	var sets *task.Field
+	if s.onlyRepairs() {
+		sets = secretField(r, s.leaf.stored, s.dress(rec, owner))
+	}
 	s.describe()
 	if _, inGit := s.secrets[r.issuer]; inGit {
 		s.needs = append(s.needs, task.Need{Object: r.issuer})
@@ -60,10 +64,16 @@ func (s *step) schedule(ctx context.Context) error {
 		s.needs = slices.DeleteFunc(s.needs, func(n task.Need) bool { return n.Object != r.issuer })
 	}
 	r.task = s.add(task.Task{
-		Object: r.secret, Summary: s.summary, Done: s.done, Details: s.details, Writes: writes, Needs: s.needs,
+		Object: r.secret, Summary: s.summary, Done: s.done, Details: s.details, Writes: writes, Needs: s.needs, Sets: sets,
 		Run: work(func(ctx context.Context) error { return s.run(ctx, *rec, owner) }),
 	})
 	return nil
+}
+
+// onlyRepairs reports whether the step neither issues nor moves a rotation on.
+// It must be called before describe, while only those have a summary.
+func (s *step) onlyRepairs() bool {
+	return s.summary == "" && !s.markSwitched
 }
 
 // describe completes the words for the step.
@@ -194,7 +204,7 @@ func (s *step) mark(ctx context.Context, rec *record) error {
 		rec.switchedAt, rec.previousSigner = s.clock(), nil
 	}
 	if s.markReplaced {
-		rec.replacedAt = append(s.recent(rec.replacedAt), s.clock())
+		rec.replacedAt = append(replacements.Recent(rec.replacedAt, s.Now), s.clock())
 	}
 	if same(rec.stored, rec.secret()) {
 		return nil
