@@ -1,7 +1,6 @@
 package hunk
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -123,72 +122,25 @@ func repeatsName(list []any) bool {
 }
 
 // Applied returns the part of a live object that evenkeel applied, which is what
-// git last said, without what others have added.
+// git last said, without what others have added. If evenkeel never applied the
+// object, that is all of its Content.
 func Applied(live *unstructured.Unstructured) object.Map {
 	whole := Content(live)
 	for _, e := range live.GetManagedFields() {
-		var set object.Map
-		if !strings.HasPrefix(e.Manager, object.ManagerPrefix) || !fields.AppliedBy(e, e.Manager) ||
-			e.FieldsV1 == nil || json.Unmarshal(e.FieldsV1.GetRawBytes(), &set) != nil {
+		if !strings.HasPrefix(e.Manager, object.ManagerPrefix) || !fields.AppliedBy(e, e.Manager) {
 			continue
 		}
-		for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
-			for i := range path {
-				path[i] = "f:" + path[i]
-			}
-			_ = unstructured.SetNestedField(set, object.Map{}, path...) // A field set holds only maps.
+		part, ok := fields.EntryPart(e, whole)
+		if !ok {
+			continue
 		}
-		whole, _ = within(whole, set).(object.Map)
-		break
+		// No manager owns the fields that identify an object.
+		for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
+			if v := object.At(whole, path...); v != nil {
+				_ = unstructured.SetNestedField(part, v, path...) // It fails only if metadata is no map.
+			}
+		}
+		return part
 	}
 	return whole
-}
-
-// within returns the part of v that a FieldsV1 set covers.
-func within(v any, set object.Map) any {
-	if len(set) == 0 {
-		return v
-	}
-	switch v := v.(type) {
-	case object.Map:
-		out := object.Map{}
-		for key, value := range v {
-			if inner, ok := set["f:"+key].(object.Map); ok {
-				out[key] = within(value, inner)
-			}
-		}
-		return out
-	case []any:
-		out := []any{}
-		for _, item := range v {
-			for element := range set {
-				if selects(element, item) {
-					out = append(out, within(item, object.MapAt(set, element)))
-					break
-				}
-			}
-		}
-		return out
-	}
-	return v
-}
-
-// selects reports whether an element of a FieldsV1 set names a list item.
-func selects(element string, item any) bool {
-	kind, text, _ := strings.Cut(element, ":")
-	var want any
-	if json.Unmarshal([]byte(text), &want) != nil {
-		return false
-	}
-	if kind == "v" {
-		return fields.Equal(want, item)
-	}
-	keys, _ := want.(object.Map)
-	have, _ := item.(object.Map)
-	for key, value := range keys {
-		if !fields.Equal(value, have[key]) {
-			return false
-		}
-	}
-	return len(keys) > 0
 }

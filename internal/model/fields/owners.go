@@ -1,7 +1,6 @@
 package fields
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -21,8 +20,11 @@ type Owners map[string]*fieldpath.Set
 func OwnersOf(entries []metav1.ManagedFieldsEntry) Owners {
 	owners := Owners{}
 	for _, e := range entries {
-		set := &fieldpath.Set{}
-		if e.Subresource == "status" || e.FieldsV1 == nil || set.FromJSON(bytes.NewReader(e.FieldsV1.GetRawBytes())) != nil {
+		if e.Subresource == "status" {
+			continue
+		}
+		set, ok := setOf(e)
+		if !ok {
 			continue
 		}
 		if earlier, ok := owners[e.Manager]; ok {
@@ -40,7 +42,7 @@ func AppliedSet(entries []metav1.ManagedFieldsEntry, manager string) string {
 	if i < 0 {
 		return ""
 	}
-	set, ok := OwnersOf(entries[i : i+1])[manager]
+	set, ok := setOf(entries[i])
 	if !ok {
 		return ""
 	}

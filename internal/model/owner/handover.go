@@ -37,19 +37,22 @@ func Predecessor(meta *metav1.ObjectMeta, bundle string) string {
 // Anyone else's entry is only removed, not merged into ours: it may hold fields
 // that git does not set, and inheriting those would delete them.
 func Handover(group string, meta *metav1.ObjectMeta, bundle string) []byte {
-	manager, predecessor := object.Manager(bundle), Predecessor(meta, bundle)
-	labels, annotations := map[string]*string{}, map[string]*string{}
-	remove := func(patch map[string]*string, have map[string]string, keys ...string) {
+	manager := object.Manager(bundle)
+	predecessor := Predecessor(meta, bundle)
+	// In a merge patch, a nil value removes its key.
+	labels := map[string]*string{}
+	annotations := map[string]*string{}
+	removeMarks := func(patch map[string]*string, field string, have map[string]string, keys ...string) {
 		for _, key := range keys {
-			if _, ok := have[key]; ok && !fromGit(meta, bundle, key) {
+			if _, ok := have[key]; ok && !fromGit(meta, bundle, field, key) {
 				patch[key] = nil
 			}
 		}
 	}
-	remove(annotations, meta.Annotations, corev1.LastAppliedConfigAnnotation)
+	removeMarks(annotations, "annotations", meta.Annotations, corev1.LastAppliedConfigAnnotation)
 	for _, n := range neighbours {
-		remove(labels, meta.Labels, n.labels...)
-		remove(annotations, meta.Annotations, n.annotations...)
+		removeMarks(labels, "labels", meta.Labels, n.labels...)
+		removeMarks(annotations, "annotations", meta.Annotations, n.annotations...)
 	}
 
 	var entries []metav1.ManagedFieldsEntry

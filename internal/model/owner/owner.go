@@ -3,7 +3,6 @@
 package owner
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
@@ -97,15 +96,20 @@ func (n neighbour) applied(group string, e metav1.ManagedFieldsEntry) bool {
 
 // mark returns the name in the neighbour's first mark, if the neighbour put it there.
 func (n neighbour) mark(id object.ID, meta *metav1.ObjectMeta, bundle string) string {
-	keys, marks := n.labels, meta.Labels
-	if keys == nil {
-		keys, marks = n.annotations, meta.Annotations
+	var field, key, value string
+	if n.labels != nil {
+		field = "labels"
+		key = n.labels[0]
+		value = meta.Labels[key]
+	} else {
+		field = "annotations"
+		key = n.annotations[0]
+		value = meta.Annotations[key]
 	}
-	value := marks[keys[0]]
-	if value == "" || fromGit(meta, bundle, keys[0]) {
+	if value == "" || fromGit(meta, bundle, field, key) {
 		return ""
 	}
-	if keys[0] != argoTracking {
+	if key != argoTracking {
 		return value
 	}
 	// A tracking id that names another object was copied from it.
@@ -116,12 +120,13 @@ func (n neighbour) mark(id object.ID, meta *metav1.ObjectMeta, bundle string) st
 	return parts[0]
 }
 
-// fromGit reports whether the bundle itself applied a label or annotation, as it
-// does with a manifest that was exported from another tool's cluster.
-func fromGit(meta *metav1.ObjectMeta, bundle, key string) bool {
+// fromGit reports whether the bundle itself applied a key of the object's "labels"
+// or "annotations", as it does with a manifest that was exported from another
+// tool's cluster. It parses the bundle's field set, so ask only about a key that
+// the object has.
+func fromGit(meta *metav1.ObjectMeta, bundle, field, key string) bool {
 	i := entryOf(meta, bundle)
-	return i >= 0 && meta.ManagedFields[i].FieldsV1 != nil &&
-		bytes.Contains(meta.ManagedFields[i].FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
+	return i >= 0 && fields.EntryOwns(meta.ManagedFields[i], "metadata", field, key)
 }
 
 // Kubectl reports whether a field manager is a person's kubectl.
