@@ -30,6 +30,7 @@ func clusterConfig() *rest.Config { return controlplane.Shared(example{log.Defau
 
 func planOf(t *testing.T, name, text string) *diff.Plan {
 	t.Helper()
+	controlplane.SkipIfShort(t)
 	file := filepath.Join(t.TempDir(), "all.yaml")
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -62,6 +63,7 @@ func TestResultsComeWithErrors(t *testing.T) {
 }
 
 func TestStalePlanWritesNothing(t *testing.T) {
+	controlplane.SkipIfShort(t)
 	if _, err := apply.Run(t.Context(), clusterConfig(), planOf(t, "stale", configMap("a", "1")+configMap("b", "1")), apply.Options{}); err != nil {
 		t.Fatal(err)
 	}

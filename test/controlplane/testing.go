@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"sync"
@@ -22,6 +23,19 @@ func check(t T, err error) {
 	}
 }
 
+// SkipIfShort skips a test under go test -short, which starts no control plane.
+// Shared, New and NewWith call it. Outside a test binary it does nothing.
+func SkipIfShort(t T) {
+	t.Helper()
+	if !testing.Testing() || !testing.Short() {
+		return
+	}
+	if test, ok := t.(interface{ Skip(...any) }); ok {
+		test.Skip("needs a control plane: run without -short")
+	}
+	t.Fatalf("-short starts no control plane, and a %T cannot skip: call controlplane.SkipIfShort with the test first", t)
+}
+
 var shared struct {
 	opts *Options
 	once sync.Once
@@ -33,8 +47,13 @@ var shared struct {
 func Main(m *testing.M) { MainWith(m, Options{}) }
 
 // MainWith is Main with options for the shared control plane. It returns, and
-// the test binary then exits with the tests' result.
+// the test binary then exits with the tests' result. Under -short it leaves out
+// the package's Examples, since an Example cannot skip itself.
 func MainWith(m *testing.M, opts Options) {
+	flag.Parse()
+	if testing.Short() {
+		skipExamples()
+	}
 	shared.opts = &opts
 	// Code that looks for a cluster by itself must not find the user's.
 	_ = os.Setenv("KUBECONFIG", os.DevNull)
@@ -47,9 +66,20 @@ func MainWith(m *testing.M, opts Options) {
 	}
 }
 
+// skipExamples adds Examples to the pattern of go test -skip.
+func skipExamples() {
+	skip := flag.Lookup("test.skip").Value
+	pattern := "^Example"
+	if given := skip.String(); given != "" {
+		pattern += "|" + given
+	}
+	_ = skip.Set(pattern) // A string flag takes any value.
+}
+
 // Shared returns the test binary's control plane, which the first call starts.
 func Shared(t T) *ControlPlane {
 	t.Helper()
+	SkipIfShort(t)
 	if shared.opts == nil {
 		t.Fatalf("controlplane.Shared needs a TestMain that calls controlplane.Main")
 	}
@@ -67,6 +97,7 @@ func New(t T) *ControlPlane {
 // NewWith is New with options.
 func NewWith(t T, opts Options) *ControlPlane {
 	t.Helper()
+	SkipIfShort(t)
 	cp, err := Start(context.Background(), opts)
 	check(t, err)
 	t.Cleanup(func() { check(t, cp.Stop()) })

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/evenkeel-dev/evenkeel/test/child"
+	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/kube"
 )
 
@@ -17,6 +18,7 @@ var buildDemo = sync.OnceValues(func() (string, error) { return build(".", "./te
 // demoStart starts test/demo as make does: in the checkout, with the user's environment.
 func demoStart(t *testing.T, args ...string) (*exec.Cmd, *child.Process, *buffer) {
 	t.Helper()
+	controlplane.SkipIfShort(t)
 	path, err := buildDemo()
 	if err != nil {
 		t.Fatal(err)

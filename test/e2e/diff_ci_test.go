@@ -40,7 +40,7 @@ func diffNeeds(t *testing.T, programs ...string) {
 	t.Helper()
 	for _, program := range programs {
 		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("%s is not on the PATH", program)
+			t.Skipf("needs %s: put it on the PATH", program)
 		}
 	}
 }
@@ -65,8 +65,9 @@ func TestDiffCIWorkflowsLint(t *testing.T) {
 
 func TestDiffCIJobsOfAFork(t *testing.T) {
 	t.Parallel()
-	if diffNeeds(t, "bash"); filepath.Base(binary(t)) != "evenkeel" {
-		t.Skip("the scripts call the program by its usual name")
+	diffNeeds(t, "bash")
+	if filepath.Base(binary(t)) != "evenkeel" {
+		t.Skip("the scripts call the binary by its usual name: run without -race")
 	}
 	scripts := object.StringsAt(diffExample(t, diffGitLab), "evenkeel-diff", "script")
 	for _, step := range object.MapsAt(diffExample(t, diffGitHub), "jobs", "diff", "steps") {

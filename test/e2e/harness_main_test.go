@@ -20,9 +20,13 @@ func TestMain(m *testing.M) { controlplane.Main(m) }
 // checkout is the root of the repository under test.
 const checkout = "../.."
 
-// binary returns the path of evenkeel, which the first call builds.
+// binary returns the path of evenkeel, which the first call builds. It skips
+// the test under -short.
 func binary(t testing.TB) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("builds and runs the binary: run without -short")
+	}
 	path, err := buildBinary()
 	if err != nil {
 		t.Fatal(err)
@@ -64,7 +68,7 @@ func corpus(t testing.TB, path string) string {
 	t.Helper()
 	root := os.Getenv("EVENKEEL_CORPUS")
 	if root == "" {
-		t.Skip("EVENKEEL_CORPUS does not name a directory of real manifests")
+		t.Skip("needs real manifests: set EVENKEEL_CORPUS to a directory of them")
 	}
 	return filepath.Join(root, path)
 }

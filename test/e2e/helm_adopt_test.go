@@ -47,7 +47,7 @@ func TestHelmAdoptsARealRelease(t *testing.T) {
 	chart := corpus(t, "aws-load-balancer-controller/chart")
 	helm, err := exec.LookPath("helm")
 	if err != nil {
-		t.Skip("helm is not on the PATH")
+		t.Skip("needs helm: put it on the PATH")
 	}
 	e := newPrivateEnv(t, controlplane.Options{NoControllers: true})
 	const settings = "--set=clusterName=test,enableServiceMutatorWebhook=false,createIngressClassResource=false"
