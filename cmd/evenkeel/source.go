@@ -10,6 +10,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
+	"github.com/evenkeel-dev/evenkeel/internal/source/flux"
 )
 
 const sourceHelp = `SOURCE is a directory, a file, a git URL (https, ssh, scp-style, file), or
@@ -24,7 +25,8 @@ type sourceFlags struct {
 }
 
 func (s *sourceFlags) register(cmd *cobra.Command) {
-	f, b := cmd.Flags(), &s.load.Bundle
+	f := cmd.Flags()
+	b := &s.load.Bundle
 	f.StringVar(&s.source.Ref, "ref", "", "branch, tag, commit or semver:RANGE (default: the remote's HEAD)")
 	f.StringVar(&s.source.Path, "path", "", "directory or file inside SOURCE")
 	f.StringVar(&s.source.CacheDir, "cache-dir", "", "`directory` for git and render caches (default: in the user's cache directory)")
@@ -66,13 +68,20 @@ func location(cmd *cobra.Command, args []string) (string, error) {
 // open opens SOURCE. With c nil, it connects only if the source needs a cluster.
 func (s *sourceFlags) open(a *app, cmd *cobra.Command, args []string, c *cluster.Cluster) (*source.Source, error) {
 	where, err := location(cmd, args)
-	if err == nil && c == nil && source.NeedsCluster(where) {
-		c, err = a.connect(cmd.Context())
-	}
 	if err != nil {
 		return nil, err
 	}
-	s.source.Auth.Token, s.source.Auth.SSHKeyPassphrase = os.Getenv(variableOf("git-token")), os.Getenv(variableOf("ssh-key-passphrase"))
-	s.source.Cluster, s.load.CacheDir = c, s.source.CacheDir
+	if source.NeedsCluster(where) {
+		if c == nil {
+			c, err = a.connect(cmd.Context())
+			if err != nil {
+				return nil, err
+			}
+		}
+		s.source.Flux = flux.New(c)
+	}
+	s.source.Auth.Token = os.Getenv(variableOf("git-token"))
+	s.source.Auth.SSHKeyPassphrase = os.Getenv(variableOf("ssh-key-passphrase"))
+	s.load.CacheDir = s.source.CacheDir
 	return source.Open(where, s.source)
 }

@@ -11,14 +11,11 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
-	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
 	"github.com/evenkeel-dev/evenkeel/test/gitserver"
 )
 
 type files = gitrepo.Files
-
-func TestMain(m *testing.M) { controlplane.MainWith(m, controlplane.Options{NoControllers: true}) }
 
 func must(t testing.TB, err error) {
 	t.Helper()

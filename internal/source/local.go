@@ -15,6 +15,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/gitdir"
+	"github.com/evenkeel-dev/evenkeel/internal/source/snapshot"
 	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
 )
 
@@ -24,7 +25,7 @@ var errNoCheckout = errors.New("is not in a git checkout")
 type local struct {
 	name    string
 	options Options
-	kept    kept
+	cache   *snapshot.Cache
 
 	// The last tree of working files, with where it was and what was read from it.
 	last  Tree
@@ -124,7 +125,7 @@ func (l *local) base(ctx context.Context, ref string) (*Tree, error) {
 }
 
 func (l *local) committed(ctx context.Context, s site, commit plumbing.Hash) (*Tree, error) {
-	t, err := l.kept.committed(ctx, l.options, s.repo, commit, s.path)
+	t, err := commitTree(ctx, l.cache, s.repo, commit, s.path)
 	if err != nil {
 		return nil, err
 	}

@@ -9,13 +9,14 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/gitdir"
+	"github.com/evenkeel-dev/evenkeel/internal/source/snapshot"
 )
 
 // onDisk is a repository named by a file:// URL. Only what is committed counts.
 type onDisk struct {
 	dir     string
 	options Options
-	kept    kept
+	cache   *snapshot.Cache
 }
 
 func (o *onDisk) fetch(ctx context.Context) (*Tree, error) { return o.base(ctx, o.options.Ref) }
@@ -30,7 +31,7 @@ func (o *onDisk) base(ctx context.Context, ref string) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := o.kept.committed(ctx, o.options, repo, commit, o.options.Path)
+	t, err := commitTree(ctx, o.cache, repo, commit, o.options.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -52,15 +53,15 @@ func (o *onDisk) open() (*gitdir.Repository, error) {
 		"name the top of the repository, with --path for a directory in it; for plain files, leave out file://")
 }
 
-// committed returns the tree of a commit in a repository on this machine.
-func (k *kept) committed(ctx context.Context, options Options, repo *gitdir.Repository, commit plumbing.Hash, path string) (*Tree, error) {
-	k.use(options, repo.Names()[0])
-	files := k.get(commit.String())
-	if files == nil {
-		var err error
-		if files, err = k.cache.FromCommit(ctx, repo.Object, commit); err != nil {
-			return nil, err
-		}
+// commitTree returns the tree of a commit in a repository on this machine.
+func commitTree(ctx context.Context, cache *snapshot.Cache, repo *gitdir.Repository, commit plumbing.Hash, path string) (*Tree, error) {
+	cache.Select(repo.Names()[0])
+	if files := cache.Get(commit.String()); files != nil {
+		return snapshotTree(files, path, files.ID), nil
 	}
-	return k.tree(files, path, files.ID), nil
+	files, err := cache.FromCommit(ctx, repo.Object, commit)
+	if err != nil {
+		return nil, err
+	}
+	return snapshotTree(files, path, files.ID), nil
 }

@@ -26,23 +26,23 @@ var searchDepths = []int{32, 1024, 0}
 type remote struct {
 	address address.Address
 	options Options
-	kept    kept
+	cache   *snapshot.Cache
 }
 
 func (r *remote) fetch(ctx context.Context) (*Tree, error) { return r.base(ctx, r.options.Ref) }
 
 func (r *remote) base(ctx context.Context, ref string) (*Tree, error) {
-	r.kept.use(r.options, r.address.Repository())
+	r.cache.Select(r.address.Repository())
 	files, err := r.get(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	return r.kept.tree(files, r.options.Path, files.ID).named(r.address.Repository()), nil
+	return snapshotTree(files, r.options.Path, files.ID).named(r.address.Repository()), nil
 }
 
 func (r *remote) get(ctx context.Context, ref string) (*snapshot.Snapshot, error) {
 	if revision.Pinned(ref) {
-		if files := r.kept.get(strings.ToLower(ref)); files != nil {
+		if files := r.cache.Get(strings.ToLower(ref)); files != nil {
 			return files, nil
 		}
 	}
@@ -94,7 +94,7 @@ func (d *download) pack(ctx context.Context, req gitnet.Request, earlier *snapsh
 		req.Have = plumbing.NewHash(earlier.ID)
 	}
 	err = d.session.Download(ctx, req, func(r io.Reader) error {
-		pack, err = d.kept.cache.ReadPack(r, earlier)
+		pack, err = d.cache.ReadPack(r, earlier)
 		return err
 	})
 	return pack, err
@@ -103,7 +103,7 @@ func (d *download) pack(ctx context.Context, req gitnet.Request, earlier *snapsh
 // commit gets one commit without its history, and without the files that it
 // shares with the last one. Should that fail, it asks plainly for all of them.
 func (d *download) commit(ctx context.Context, tip gitnet.Tip) (*snapshot.Snapshot, error) {
-	if files := d.kept.get(tip.Commit.String()); files != nil {
+	if files := d.cache.Get(tip.Commit.String()); files != nil {
 		return files, nil
 	}
 	try := func(earlier *snapshot.Snapshot) (*snapshot.Snapshot, error) {
@@ -112,9 +112,9 @@ func (d *download) commit(ctx context.Context, tip gitnet.Tip) (*snapshot.Snapsh
 			return nil, err
 		}
 		defer pack.Close()
-		return d.kept.cache.FromCommit(ctx, pack.Object, tip.Commit)
+		return d.cache.FromCommit(ctx, pack.Object, tip.Commit)
 	}
-	earlier := d.kept.get("")
+	earlier := d.cache.Get("")
 	files, err := try(earlier)
 	if earlier != nil && worthRetrying(err) {
 		return try(nil)
@@ -126,7 +126,7 @@ func worthRetrying(err error) bool { return err != nil && !errors.Is(err, treefs
 
 // search gets the commit that begins with prefix.
 func (d *download) search(ctx context.Context, prefix string) (*snapshot.Snapshot, error) {
-	if files := d.kept.get(prefix); files != nil {
+	if files := d.cache.Get(prefix); files != nil {
 		return files, nil
 	}
 	refs := d.session.Refs
@@ -178,5 +178,5 @@ func (d *download) searchHistory(ctx context.Context, prefix string, depth int) 
 	if err != nil || commit.IsZero() {
 		return nil, err
 	}
-	return d.kept.cache.FromCommit(ctx, pack.Object, commit)
+	return d.cache.FromCommit(ctx, pack.Object, commit)
 }

@@ -9,11 +9,12 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/address"
 	"github.com/evenkeel-dev/evenkeel/internal/source/gitnet"
 	"github.com/evenkeel-dev/evenkeel/internal/source/revision"
+	"github.com/evenkeel-dev/evenkeel/internal/source/snapshot"
+	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
 )
 
 // Auth says how to prove who we are to a git server, and how to recognise it.
@@ -30,8 +31,8 @@ type Options struct {
 	// user's. Fetching works, uncached, where it cannot be written.
 	CacheDir string
 	Auth     Auth
-	// Cluster is needed only where NeedsCluster says so.
-	Cluster *cluster.Cluster
+	// Flux reads flux:// addresses, which are refused without it. See NeedsCluster.
+	Flux Flux
 }
 
 // Source is a place to read trees from. It is safe for concurrent use.
@@ -75,22 +76,22 @@ func open(display string, a address.Address, options Options) (*Source, error) {
 	if err := revision.Check(options.Ref); err != nil {
 		return nil, fmt.Errorf("--ref: %w", err)
 	}
+	cache := snapshot.NewCache(options.CacheDir, treefs.DefaultLimits)
 	switch a.Scheme {
 	case address.Local:
-		s.origin = &local{name: a.Path, options: options}
+		s.origin = &local{name: a.Path, options: options, cache: cache}
 	case address.File:
-		s.origin = &onDisk{dir: a.Path, options: options}
+		s.origin = &onDisk{dir: a.Path, options: options, cache: cache}
 	case address.Flux:
 		if options.Ref != "" {
 			return nil, problem.Hint(fmt.Errorf("%s: Flux chooses the revision, so --ref has no meaning", display), "set spec.ref in the GitRepository")
 		}
-		if options.Cluster == nil {
+		if options.Flux == nil {
 			return nil, problem.Hint(fmt.Errorf("%s: reading it needs a cluster", display), "give the repository's git URL instead")
 		}
-		client := options.Cluster.Dynamic.Resource(gitRepositories).Namespace(a.Host)
-		s.origin = &flux{object: &gitRepositoryReader{client: client, name: a.Path}, options: options}
+		s.origin = &published{reader: options.Flux.GitRepository(a.Host, a.Path), path: options.Path, cache: cache}
 	default:
-		s.origin = &remote{address: a, options: options}
+		s.origin = &remote{address: a, options: options, cache: cache}
 	}
 	return s, nil
 }
@@ -98,7 +99,7 @@ func open(display string, a address.Address, options Options) (*Source, error) {
 // Redact returns location without credentials, for display.
 func Redact(location string) string { return address.Redact(location) }
 
-// NeedsCluster reports whether location is read through Options.Cluster.
+// NeedsCluster reports whether location is read from a cluster, through Options.Flux.
 func NeedsCluster(location string) bool {
 	a, err := address.Parse(location)
 	return err == nil && a.Scheme == address.Flux
@@ -129,12 +130,12 @@ func (s *Source) Base(ctx context.Context, ref string) (*Tree, error) {
 // until ctx ends. Only flux:// can tell, and its fetches then cost no request
 // while nothing changes. For other sources the channel is nil.
 func (s *Source) Watch(ctx context.Context) <-chan struct{} {
-	f, ok := s.origin.(*flux)
+	p, ok := s.origin.(*published)
 	if !ok {
 		return nil
 	}
 	changed := make(chan struct{}, 1)
-	go f.object.watch(ctx, changed)
+	go p.reader.Watch(ctx, changed)
 	return changed
 }
 

@@ -3,6 +3,7 @@
 package source
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source/address"
+	"github.com/evenkeel-dev/evenkeel/internal/source/snapshot"
 )
 
 // Tree is one revision of a source.
@@ -68,6 +70,12 @@ func (t *Tree) Remote(location, ref, path string) (*Source, error) {
 		a.User, a.Password = t.home.User, t.home.Password
 	}
 	return open(Redact(location), a, options)
+}
+
+// snapshotTree returns the tree for path in a snapshot of commit.
+func snapshotTree(files *snapshot.Snapshot, path, commit string) *Tree {
+	path = cmp.Or(path, ".")
+	return &Tree{FS: files.FS, Path: path, Revision: commit, Version: commit + "/" + files.Instance + "/" + path}
 }
 
 // named sets the repository's names, the first being the canonical one.

@@ -24,23 +24,32 @@ const (
 
 const suffix = ".snapshot"
 
-// Cache holds the snapshots of one repository, in a directory shared with others.
+// Cache is one source's view of the snapshots on disk. It is not safe for
+// concurrent use, but any number of caches may share a directory.
 type Cache struct {
 	dir    string // empty if there is none
-	prefix string
 	limits treefs.Limits
+	// prefix begins the file names of the selected repository.
+	prefix string
+	// last makes an unchanged fetch free, even where nothing can be written.
+	last *Snapshot
 }
 
-// NewCache returns the cache for a repository under evenkeel's cache directory,
-// which for "" is the user's. Nothing fails for want of a usable directory.
-func NewCache(dir, repository string, limits treefs.Limits) *Cache {
+// NewCache returns a cache under evenkeel's cache directory, which for "" is the
+// user's. It works without a usable directory. Call Select before anything else.
+func NewCache(dir string, limits treefs.Limits) *Cache {
 	if user, err := os.UserCacheDir(); dir == "" && err == nil {
 		dir = filepath.Join(user, "evenkeel")
 	}
 	if dir != "" {
 		dir = filepath.Join(dir, "sources", "v1")
 	}
-	return &Cache{dir: dir, prefix: fmt.Sprintf("%.12x-", sha256.Sum256([]byte(repository))), limits: limits}
+	return &Cache{dir: dir, limits: limits}
+}
+
+// Select names the repository whose snapshots are read and stored from now on.
+func (c *Cache) Select(repository string) {
+	c.prefix = fmt.Sprintf("%.12x-", sha256.Sum256([]byte(repository)))
 }
 
 func (c *Cache) file(id string) string { return filepath.Join(c.dir, c.prefix+id+suffix) }
@@ -48,11 +57,15 @@ func (c *Cache) file(id string) string { return filepath.Join(c.dir, c.prefix+id
 // Get returns the most recently used sound snapshot whose ID begins with
 // prefix, or nil. It removes the damaged ones that it meets.
 func (c *Cache) Get(prefix string) *Snapshot {
+	if c.last.holds(prefix) {
+		return c.last
+	}
 	for _, stat := range c.list() {
 		if !strings.HasPrefix(stat.Name(), c.prefix+prefix) || !strings.HasSuffix(stat.Name(), suffix) {
 			continue
 		}
 		if s := c.open(stat.Name()); s != nil {
+			c.last = s
 			return s
 		}
 	}

@@ -71,9 +71,9 @@ func newSnapshot(data io.ReaderAt, idx index, limits treefs.Limits) *Snapshot {
 	return &Snapshot{ID: idx.ID, FS: treefs.New(s, ".", limits), Instance: rand.Text(), store: s}
 }
 
-// Holds reports whether s, which may be nil, has an ID that begins with prefix
+// holds reports whether s, which may be nil, has an ID that begins with prefix
 // and has met no damage.
-func (s *Snapshot) Holds(prefix string) bool {
+func (s *Snapshot) holds(prefix string) bool {
 	return s != nil && strings.HasPrefix(s.ID, prefix) && !s.store.damaged.Load()
 }
 

@@ -96,7 +96,7 @@ func archives() map[string][]tar.Header {
 
 func TestArchivesAreUnpackedWithinBounds(t *testing.T) {
 	for want, headers := range archives() {
-		c := NewCache(t.TempDir(), "repository", small)
+		c := NewCache(t.TempDir(), small)
 		if err := unpack(c, tarOf(t, headers...)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -104,13 +104,13 @@ func TestArchivesAreUnpackedWithinBounds(t *testing.T) {
 			t.Errorf("%s: left %v", want, left)
 		}
 	}
-	if err := unpack(NewCache(t.TempDir(), "", small), tarOf(t, file("a", 1000))[:1000]); err == nil {
+	if err := unpack(NewCache(t.TempDir(), small), tarOf(t, file("a", 1000))[:1000]); err == nil {
 		t.Error("half an archive was accepted")
 	}
 }
 
 func TestDigests(t *testing.T) {
-	c := NewCache(t.TempDir(), "", small)
+	c := NewCache(t.TempDir(), small)
 	for text, want := range map[string]string{
 		fmt.Sprintf("sha512:%x", sha512.Sum512([]byte("text"))): "not a .tar.gz",
 		fmt.Sprintf("sha256:%x", sha256.Sum256(nil)):            "does not match",
@@ -135,7 +135,7 @@ func FuzzArchive(f *testing.F) {
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, archive []byte) {
-		c := NewCache(filepath.Join(dir, "cache"), "", small)
+		c := NewCache(filepath.Join(dir, "cache"), small)
 		if err := unpack(c, mendChecksums(archive)); errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) {
 			t.Errorf("what was listed cannot be read: %v", err)
 		}
@@ -229,7 +229,7 @@ func TestPacksAreUnpackedWithinBounds(t *testing.T) {
 		{"size is over the limit", []packed{blob, growing(1 << 63)}},
 		{"object of 4096 bytes is over the limit", []packed{blob, growing(4096)}},
 	} {
-		cache := NewCache(t.TempDir(), "", small)
+		cache := NewCache(t.TempDir(), small)
 		commit := whole(plumbing.CommitObject, fmt.Appendf(nil, "tree %s\n\n", c.objects[len(c.objects)-1].hash()))
 		pack, err := cache.ReadPack(packOf(append(c.objects, commit)...), nil)
 		if err == nil {

@@ -52,7 +52,8 @@ func (c *Cache) build(id string, fill func(*writer) error) (*Snapshot, error) {
 	}
 	w.out.keepAs(c.file(id))
 	c.sweep()
-	return newSnapshot(w.out, w.index, c.limits), nil
+	c.last = newSnapshot(w.out, w.index, c.limits)
+	return c.last, nil
 }
 
 func (w *writer) Write(p []byte) (int, error) {

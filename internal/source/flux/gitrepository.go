@@ -1,10 +1,10 @@
-package source
+package flux
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"math"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -44,8 +44,8 @@ func decodeGitRepository(u *unstructured.Unstructured) (*gitRepository, error) {
 	return repo, runtime.DefaultUnstructuredConverter.FromUnstructured(u.Object, repo)
 }
 
-// trouble gives only the reason: Flux's message can quote a URL with its token.
-func (g *gitRepository) trouble() string {
+// notReadyReason leaves out the condition's message: it can quote a URL with its token.
+func (g *gitRepository) notReadyReason() string {
 	for _, c := range g.Status.Conditions {
 		if c.Type == "Ready" && c.Status != metav1.ConditionTrue {
 			return " (" + problem.Printable(c.Reason) + ")"
@@ -54,35 +54,21 @@ func (g *gitRepository) trouble() string {
 	return ""
 }
 
-// content is what a fetch depends on.
-func (g *gitRepository) content() string {
+// fingerprint covers the fields that a fetch depends on. g may be nil.
+func (g *gitRepository) fingerprint() string {
 	if g == nil || g.Status.Artifact == nil {
 		return ""
 	}
 	return fmt.Sprint(g.Spec.URL, *g.Status.Artifact)
 }
 
-// gitRepositoryReader reads one GitRepository, from a watch while it has one.
-type gitRepositoryReader struct {
-	client  dynamic.ResourceInterface
-	name    string
-	watched atomic.Pointer[gitRepository]
-}
-
-func (r *gitRepositoryReader) latest(ctx context.Context) (*gitRepository, error) {
-	if repo := r.watched.Load(); repo != nil {
-		return repo, nil
-	}
-	return r.get(ctx)
-}
-
-func (r *gitRepositoryReader) get(ctx context.Context) (*gitRepository, error) {
-	// A blip is ridden out, but a loop with no deadline must still hear of an outage.
-	patience, cancel := context.WithTimeout(ctx, 15*time.Second)
+func (r *reader) get(ctx context.Context) (*gitRepository, error) {
+	// Transient errors are retried, but a caller with no deadline must still learn of an outage.
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	var u *unstructured.Unstructured
-	err := cluster.Retry(patience, func() (err error) {
-		u, err = r.client.Get(patience, r.name, metav1.GetOptions{})
+	err := cluster.Retry(ctx, func() (err error) {
+		u, err = r.client.Get(ctx, r.name, metav1.GetOptions{})
 		return err
 	})
 	switch {
@@ -96,36 +82,49 @@ func (r *gitRepositoryReader) get(ctx context.Context) (*gitRepository, error) {
 	return decodeGitRepository(u)
 }
 
-// watch signals changed whenever the artifact may have changed, until ctx ends.
-// While it cannot watch, latest falls back to a request.
-func (r *gitRepositoryReader) watch(ctx context.Context, changed chan<- struct{}) {
-	const shortest, longest = time.Second, 5 * time.Minute
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", r.name).String()}
+// watchBackoff paces the attempts to watch. It starts over once a watch has delivered the object.
+var watchBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Cap: 5 * time.Minute, Steps: math.MaxInt}
+
+// Watch implements source.ArtifactReader. While there is no watch, Fetch asks the server.
+func (r *reader) Watch(ctx context.Context, changed chan<- struct{}) {
+	backoff := watchBackoff
 	announced := ""
-	for pause := shortest; ; pause = min(2*pause, longest) {
-		// With no resourceVersion, a watch begins with the object as it is.
-		if w, err := r.client.Watch(ctx, options); err == nil {
-			for event := range w.ResultChan() {
-				repo := watchedState(event)
-				if r.watched.Store(repo); repo != nil {
-					pause = shortest
-				}
-				if repo.content() != announced {
-					announced = repo.content()
-					select {
-					case changed <- struct{}{}:
-					default:
-					}
-				}
+	for {
+		r.watchOnce(ctx, func(repo *gitRepository) {
+			if repo != nil {
+				backoff = watchBackoff
 			}
-			w.Stop()
-			r.watched.Store(nil)
-		}
+			if repo.fingerprint() == announced {
+				return
+			}
+			announced = repo.fingerprint()
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		})
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(backoff.Step()):
 		}
+	}
+}
+
+// watchOnce keeps r.watched current for as long as one watch lasts, and passes
+// each state of the object to observe.
+func (r *reader) watchOnce(ctx context.Context, observe func(*gitRepository)) {
+	// With no resourceVersion, a watch begins with the object as it is.
+	w, err := r.client.Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", r.name).String()})
+	if err != nil {
+		return // Fetch reports what is wrong, if it matters.
+	}
+	defer w.Stop()
+	defer r.watched.Store(nil)
+	for event := range w.ResultChan() {
+		repo := watchedState(event)
+		r.watched.Store(repo)
+		observe(repo)
 	}
 }
 
