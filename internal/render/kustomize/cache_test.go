@@ -1,13 +1,11 @@
 package kustomize
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
 	"testing"
-	"time"
 )
 
 func cachedFiles() files {
@@ -85,24 +83,5 @@ func TestCacheThatCannotBeWritten(t *testing.T) {
 	want, _ := counted(t, cachedFiles(), notADirectory)
 	if got, ran := counted(t, cachedFiles(), notADirectory); ran || !reflect.DeepEqual(got, want) {
 		t.Errorf("kustomize ran again: %t, giving\n%s", ran, text(got.Objects))
-	}
-}
-
-func TestCacheIsBounded(t *testing.T) {
-	for _, c := range []*cache{{maxBytes: 8000, maxEntries: 1000}, {maxBytes: 1 << 20, maxEntries: 8}} {
-		c.dir = t.TempDir()
-		for i := range 40 {
-			key := fmt.Sprint(i)
-			c.put(key, make([]byte, 935))
-			if err := os.Chtimes(filepath.Join(c.dir, key), time.Time{}, time.Unix(int64(i+1), 0)); err != nil {
-				t.Fatal(err)
-			}
-			if entries, _ := os.ReadDir(c.dir); len(entries) > 8 || c.get("0") == nil {
-				t.Fatalf("after %d entries the cache holds %v", i+1, entries)
-			}
-		}
-		if c.get("39") == nil || c.get("1") != nil {
-			t.Error("eviction does not go by last use")
-		}
 	}
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
+	"github.com/evenkeel-dev/evenkeel/internal/source/diskcache"
 )
 
 // Options says what a build may do.
@@ -59,6 +60,10 @@ func Detect(fsys fs.FS, dir string) bool {
 	})
 }
 
+// A build is cached under the digest of its snapshot, so an entry is never out
+// of date. docs/rendering.md states these limits.
+var cachePolicy = diskcache.Policy{MaxBytes: 256 << 20, MaxEntries: 4096, Batch: true}
+
 // builds joins callers to a running build of the same snapshot. Kustomize cannot
 // be interrupted, so one that ran out of time must not be started again and again.
 var builds singleflight.Group
@@ -71,15 +76,16 @@ func Build(ctx context.Context, tree *source.Tree, dir string, opts Options) (Re
 		if err != nil {
 			return Result{}, err
 		}
-		key, store := s.digest(), cacheIn(opts.CacheDir)
-		if result, err := decode(store.get(key)); err == nil {
+		key := s.digest()
+		cache := diskcache.In(opts.CacheDir, "kustomize", cachePolicy)
+		if result, err := decode(cache.Get(key)); err == nil {
 			result.Floating = s.floating
 			return result, nil
 		}
 		data, err, _ := builds.Do(key, func() (any, error) {
 			data, err := guarded(s.build)
 			if err == nil {
-				store.put(key, data)
+				cache.Put(key, data)
 			}
 			return data, err
 		})

@@ -49,8 +49,8 @@ func (d Digest) ID() string { return fmt.Sprintf("%s.%x", d.algorithm, d.sum) }
 // FromArchive stores the files of a .tar.gz. Nothing is unpacked until all of
 // it has matched the digest.
 func (c *Cache) FromArchive(r io.Reader, digest Digest) (*Snapshot, error) {
-	download := newSpool(c.dir).unlink()
-	defer download.discard()
+	download := c.disk.Scratch()
+	defer download.Close()
 	sum := algorithms[digest.algorithm]()
 	if _, err := io.Copy(io.MultiWriter(download, sum), &bounded{Reader: r, limits: c.limits}); err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (c *Cache) FromArchive(r io.Reader, digest Digest) (*Snapshot, error) {
 		return nil, fmt.Errorf("the download %w: it is %s:%x, not %x", ErrDigest, digest.algorithm, sum.Sum(nil), digest.sum)
 	}
 	return c.build(digest.ID(), func(w *writer) error {
-		plain, err := gzip.NewReader(io.NewSectionReader(download, 0, download.size()))
+		plain, err := gzip.NewReader(io.NewSectionReader(download, 0, download.Size()))
 		if err != nil {
 			return fmt.Errorf("not a .tar.gz: %w", err)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/source/diskcache"
 	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
 )
 
@@ -23,7 +24,7 @@ const objectsPerEntry = 4
 // parser inflates whatever it is sent; this one counts each object first.
 type Pack struct {
 	cache   *Cache
-	scratch *spool
+	scratch *diskcache.Spool
 	earlier Objects
 
 	byHash   map[plumbing.Hash]span
@@ -52,7 +53,7 @@ type delta struct {
 // ReadPack unpacks a pack, which may leave out or build on what earlier holds.
 func (c *Cache) ReadPack(r io.Reader, earlier *Snapshot) (*Pack, error) {
 	p := &Pack{
-		cache: c, scratch: newSpool(c.dir).unlink(), earlier: earlier.objects(),
+		cache: c, scratch: c.disk.Scratch(), earlier: earlier.objects(),
 		byHash: map[plumbing.Hash]span{}, byOffset: map[int64]span{}, waiting: map[base][]delta{},
 	}
 	if err := p.read(packfile.NewScanner(&bounded{Reader: r, limits: c.limits})); err != nil {
@@ -63,7 +64,7 @@ func (c *Cache) ReadPack(r io.Reader, earlier *Snapshot) (*Pack, error) {
 }
 
 // Close frees the scratch space.
-func (p *Pack) Close() { p.scratch.discard() }
+func (p *Pack) Close() { p.scratch.Close() }
 
 // read needs no checksum of the pack: each object is only found by its own hash.
 func (p *Pack) read(scanner *packfile.Scanner) error {
@@ -107,7 +108,7 @@ func (p *Pack) reserve(kind plumbing.ObjectType, size int64) (span, error) {
 	if size < 0 {
 		size = math.MaxInt64
 	}
-	return span{kind, p.scratch.size(), size}, p.cache.limits.CheckTotal(max(size, p.scratch.size()+size))
+	return span{kind, p.scratch.Size(), size}, p.cache.limits.CheckTotal(max(size, p.scratch.Size()+size))
 }
 
 func (p *Pack) add(offset int64, hash plumbing.Hash, s span) error {

@@ -1,9 +1,6 @@
 // Package snapshot unpacks a commit or an archive into one immutable,
-// checksummed file, and keeps those files as a cache.
-//
-// No name from a repository ever becomes a name on disk. A file appears by one
-// rename and never changes, so processes share the cache without locks, and a
-// snapshot that is open outlives its eviction.
+// checksummed file, and keeps those files in the disk cache. No name from a
+// repository ever becomes a name on disk.
 package snapshot
 
 import (

@@ -96,11 +96,12 @@ func archives() map[string][]tar.Header {
 
 func TestArchivesAreUnpackedWithinBounds(t *testing.T) {
 	for want, headers := range archives() {
-		c := NewCache(t.TempDir(), small)
+		dir := t.TempDir()
+		c := NewCache(dir, small)
 		if err := unpack(c, tarOf(t, headers...)); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
-		if left, _ := filepath.Glob(filepath.Join(c.dir, "*"+tempSuffix)); len(left) > 0 {
+		if left, _ := filepath.Glob(filepath.Join(dir, "sources/v1/*.tmp")); len(left) > 0 {
 			t.Errorf("%s: left %v", want, left)
 		}
 	}
@@ -239,26 +240,5 @@ func TestPacksAreUnpackedWithinBounds(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
-	}
-}
-
-func TestAFullDiskSpillsIntoMemory(t *testing.T) {
-	dir := t.TempDir()
-	s := newSpool(dir)
-	want := bytes.Repeat([]byte("0123456"), spoolBuffer/2)
-	_, _ = s.Write(want[:spoolBuffer])
-	readOnly, err := os.Open(s.name)
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.file = readOnly
-	_, _ = s.Write(want[spoolBuffer:])
-	s.keepAs(filepath.Join(dir, "kept"))
-	got := make([]byte, len(want)-3)
-	if _, err := s.ReadAt(got, 3); err != nil || !bytes.Equal(got, want[3:]) {
-		t.Errorf("what was written does not read back: %v", err)
-	}
-	if left, _ := os.ReadDir(dir); len(left) > 0 {
-		t.Errorf("an incomplete file was kept: %v", left)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/evenkeel-dev/evenkeel/internal/source/diskcache"
 	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
 )
 
@@ -25,7 +26,7 @@ const (
 // writer makes a snapshot within the limits.
 type writer struct {
 	limits treefs.Limits
-	out    *spool
+	out    *diskcache.Spool
 	sum    uint32
 	buffer []byte
 
@@ -38,7 +39,7 @@ type writer struct {
 // build makes the snapshot id from what fill adds, and stores it.
 func (c *Cache) build(id string, fill func(*writer) error) (*Snapshot, error) {
 	w := &writer{
-		limits: c.limits, out: newSpool(c.dir), buffer: make([]byte, 32<<10),
+		limits: c.limits, out: c.disk.Create(), buffer: make([]byte, 32<<10),
 		index: index{ID: id, Dirs: map[string][]entry{}}, kinds: map[string]treefs.Kind{},
 	}
 	_, _ = io.WriteString(w, header)
@@ -47,11 +48,10 @@ func (c *Cache) build(id string, fill func(*writer) error) (*Snapshot, error) {
 		err = w.finish()
 	}
 	if err != nil {
-		w.out.discard()
+		w.out.Close()
 		return nil, err
 	}
-	w.out.keepAs(c.file(id))
-	c.sweep()
+	c.disk.Store(c.prefix+id, w.out)
 	c.last = newSnapshot(w.out, w.index, c.limits)
 	return c.last, nil
 }
@@ -65,7 +65,7 @@ func (w *writer) finish() error {
 	for _, entries := range w.index.Dirs {
 		slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.Name, b.Name) })
 	}
-	start := w.out.size()
+	start := w.out.Size()
 	if err := gob.NewEncoder(w).Encode(w.index); err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (w *writer) copy(e *entry, content io.Reader) error {
 	if content == nil || e.Kind == treefs.File && e.Size > w.limits.File {
 		return nil
 	}
-	e.Offset = w.out.size()
+	e.Offset = w.out.Size()
 	sum := crc32.New(castagnoli)
 	n, err := io.CopyBuffer(io.MultiWriter(w, sum), io.LimitReader(content, e.Size), w.buffer)
 	if err == nil && n != e.Size {
