@@ -28,9 +28,13 @@ func (p *pass) addTask(t task.Task) *Step {
 
 // planCertificates returns the objects with their CAs injected.
 func (p *pass) planCertificates(ctx context.Context, objects []bundle.Object) ([]bundle.Object, error) {
-	result, err := certs.Plan(ctx, certs.Input{
+	plan := certs.Plan
+	if p.Options.Assist {
+		plan = certs.Assist
+	}
+	result, err := plan(ctx, certs.Input{
 		Bundle: p.name, Objects: objects, Cluster: p.Cluster, Reader: p.View, Now: p.now,
-		CertManagerComing: p.Siblings.certManager, Assist: p.Options.Assist, Writing: !p.Options.Preview, Options: p.Options.Certs,
+		CertManagerComing: p.Siblings.certManager, Writing: !p.Options.Preview, Options: p.Options.Certs,
 	})
 	if err != nil {
 		return nil, err
@@ -148,15 +152,16 @@ func (p *pass) checkMigration(ctx context.Context, i int, unfinished bool) (migr
 		return migrate.Result{}, err
 	}
 	in := migrate.Input{
-		Cluster: p.Cluster, Live: current, Incoming: s.Object.Unstructured, Assist: p.Options.Assist, Unfinished: unfinished,
+		Cluster: p.Cluster, Live: current, Incoming: s.Object.Unstructured, Unfinished: unfinished,
 		AllowDataLoss: slices.Contains(p.Options.AllowDataLoss, s.ID.Name) || slices.Contains(p.Bundle.Spec.AllowDataLoss, s.ID.Name),
 	}
 	for _, j := range p.graph.ConversionBackend(i) {
 		in.Backend = append(in.Backend, p.graph.IDs[j])
 	}
-	if !p.Options.Assist {
-		in.Incoming, in.Apply = incoming(s), p.applyCRD(s.ID, s.Write)
+	if p.Options.Assist {
+		return migrate.Assist(ctx, in)
 	}
+	in.Incoming, in.Apply = incoming(s), p.applyCRD(s.ID, s.Write)
 	return migrate.Plan(ctx, in)
 }
 

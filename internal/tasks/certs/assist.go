@@ -31,9 +31,26 @@ type staleEndpoint struct {
 	trust []byte
 }
 
-// assistCaller patches the caBundle of a caller that the neighbour applies. A
+// patchCallers gives the live callers their caBundles, unless something else injects them.
+func (p *planner) patchCallers(ctx context.Context) error {
+	for _, caller := range p.callers {
+		injector, err := p.injector(ctx, caller)
+		if err != nil {
+			return err
+		}
+		if injector != "" {
+			continue
+		}
+		if err := p.patchCaller(ctx, caller); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// patchCaller patches the caBundle of a caller that the neighbour applies. A
 // field that git does not set is one that the neighbour's apply leaves alone.
-func (p *planner) assistCaller(ctx context.Context, caller bundle.Object) error {
+func (p *planner) patchCaller(ctx context.Context, caller bundle.Object) error {
 	if !p.callsOurs(caller) {
 		return nil
 	}

@@ -10,7 +10,7 @@ const neighbour = "kustomize-controller"
 func TestAssistPatchesOnlyWhatExists(t *testing.T) {
 	// The Deployment need not render.
 	w := newWorld(t, service+webhook)
-	w.in.Assist = true
+	w.assists = true
 	w.noted(w.does().Result, "once it exists")
 	w.Apply(neighbour, service+deployment)
 	w.does("certificate issued")
@@ -48,7 +48,7 @@ func TestAssistPatchesOnlyWhatExists(t *testing.T) {
 func TestAssistDoesNotFightGitsCABundle(t *testing.T) {
 	git := with(operator, "clientConfig: {", "clientConfig: {caBundle: Cg==, ")
 	w := newWorld(t, git)
-	w.in.Assist = true
+	w.assists = true
 	w.Apply(neighbour, git)
 	w.refuses("git sets its caBundle")
 	w.WantField(webhookRef, ".webhooks[0].clientConfig.caBundle", "Cg==")

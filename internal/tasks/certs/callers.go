@@ -91,7 +91,7 @@ func (p *planner) suppliers(caller bundle.Object, e endpoint) []*request {
 		return []*request{r}
 	}
 	from, ok := injection(caller)
-	if !ok || !p.standIn {
+	if !ok || !p.noCertManager {
 		return nil
 	}
 	named := func(r *request) bool { return r.certificate == from || r.secret == from }

@@ -48,9 +48,9 @@ func (p *planner) certManagerPresent(ctx context.Context) (bool, error) {
 	return present, nil
 }
 
-// requestCertificates turns the bundle's Certificates into requests, unless
-// cert-manager is there to fulfil them.
-func (p *planner) requestCertificates(ctx context.Context) error {
+// findCertManager finds out whether cert-manager is there, if the bundle relies
+// on it, and if so leaves the bundle's Certificates to it.
+func (p *planner) findCertManager(ctx context.Context) error {
 	if len(p.certManager) == 0 && !slices.ContainsFunc(p.callers, asksCertManager) {
 		return nil
 	}
@@ -58,42 +58,52 @@ func (p *planner) requestCertificates(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if !present {
+		p.noCertManager = true
+		return nil
+	}
+	for _, o := range p.certManager {
+		if o.ID().Is(certificateKind) {
+			p.ceded[o.ID()] = certificateSecret(o)
+		}
+	}
+	return nil
+}
+
+// standInForCertManager takes the Issuers and Certificates that nothing would
+// fulfil out of the bundle, and makes requests of them.
+func (p *planner) standInForCertManager(context.Context) error {
+	if !p.noCertManager || len(p.certManager) == 0 {
+		return nil
+	}
 	issuers := map[object.ID]bundle.Object{}
 	var certificates []bundle.Object
+	var names []object.ID
 	for _, o := range p.certManager {
 		if o.ID().Is(certificateKind) {
 			certificates = append(certificates, o)
 		} else {
 			issuers[o.ID()] = o
 		}
-	}
-	if present {
-		for _, o := range certificates {
-			p.ceded[o.ID()] = certificateSecret(o)
-		}
-		return nil
-	}
-	p.standIn = true
-	if len(p.certManager) == 0 {
-		return nil
-	}
-	if p.Assist {
-		// The neighbour fails on the unknown kinds whatever we do.
-		p.notef("cert-manager is not installed, and --assist does not stand in for it: annotate the Service with %s instead",
-			object.ServingCertAnnotation)
-		return nil
-	}
-	var names []object.ID
-	for _, o := range p.certManager {
 		p.edited[o.Unstructured] = bundle.Object{}
 		names = append(names, o.ID())
 	}
 	p.notef("cert-manager is not installed, so evenkeel stands in for it and does not apply %s", listed(names))
-	p.standInFor(certificates, issuers)
+	p.requestCertificates(certificates, issuers)
 	return nil
 }
 
-func (p *planner) standInFor(certificates []bundle.Object, issuers map[object.ID]bundle.Object) {
+// noteMissingCertManager says why Assist does not stand in. The neighbour would
+// fail on the unknown kinds whatever we did.
+func (p *planner) noteMissingCertManager(context.Context) error {
+	if p.noCertManager && len(p.certManager) > 0 {
+		p.notef("cert-manager is not installed, and --assist does not stand in for it: annotate the Service with %s instead",
+			object.ServingCertAnnotation)
+	}
+	return nil
+}
+
+func (p *planner) requestCertificates(certificates []bundle.Object, issuers map[object.ID]bundle.Object) {
 	signing := map[object.ID]bool{}
 	for _, issuer := range issuers {
 		if secret, _ := issuerSecret(issuer); secret.Name != "" {

@@ -63,8 +63,6 @@ type Input struct {
 	// CertManagerComing says that a bundle of the config has cert-manager's
 	// CRDs: see HasCertManager.
 	CertManagerComing bool
-	// Assist says that another tool applies the objects.
-	Assist bool
 	// Writing says that the plan is to be carried out. A Secret that may not be
 	// read is then a refusal, where a diff only notes that it was not compared.
 	Writing bool

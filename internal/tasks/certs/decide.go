@@ -175,12 +175,9 @@ func (s *step) decideSwitch(ctx context.Context) error {
 // aboutToTrust reports whether this very pass gives all of callers the new CA.
 // The wait can then start in the same sync, which matters to a daily cron.
 func (s *step) aboutToTrust(ctx context.Context, callers []object.ID) (bool, error) {
-	if s.Assist {
-		return false, nil
-	}
 	served := s.callersOf(s.request)
 	for _, id := range callers {
-		if !slices.Contains(served, id) {
+		if !s.applies[id] || !slices.Contains(served, id) {
 			return false, nil
 		}
 		if live, err := s.peek(ctx, id); live == nil || paused(live) {

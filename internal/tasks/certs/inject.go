@@ -15,19 +15,17 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/pki"
 )
 
-// planCallers gives each caller of the bundle its caBundle.
-func (p *planner) planCallers(ctx context.Context) error {
+// injectCallers puts the caBundles into the bundle's callers.
+func (p *planner) injectCallers(ctx context.Context) error {
 	for _, caller := range p.callers {
 		injector, err := p.injector(ctx, caller)
-		switch {
-		case err != nil:
-		case injector != "" && p.Assist:
-		case injector != "":
-			err = p.cede(ctx, caller, injector)
-		case p.Assist:
-			err = p.assistCaller(ctx, caller)
-		default:
+		if err != nil {
+			return err
+		}
+		if injector == "" {
 			err = p.inject(ctx, caller)
+		} else {
+			err = p.cede(ctx, caller, injector)
 		}
 		if err != nil {
 			return err
@@ -43,7 +41,7 @@ func (p *planner) injector(ctx context.Context, caller bundle.Object) (string, e
 			return "OpenShift's service-ca", err
 		}
 	}
-	if p.standIn || !asksCertManager(caller) {
+	if p.noCertManager || !asksCertManager(caller) {
 		return "", nil
 	}
 	from, named := injection(caller)
@@ -128,7 +126,7 @@ func (p *planner) inject(ctx context.Context, caller bundle.Object) error {
 			trust, err = p.liveBundle(ctx, caller.ID(), e)
 		case len(suppliers) > 0:
 			trust = joinTrust(suppliers)
-		case p.standIn && !e.insecure():
+		case p.noCertManager && !e.insecure():
 			trust, err = p.outsideTrust(ctx, caller, e)
 		}
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 )
 
-// planner is one call of Plan.
+// planner holds what the stages of one Plan or Assist hand on to each other.
 type planner struct {
 	Input
 	started time.Time
@@ -25,9 +25,14 @@ type planner struct {
 	// The bundle's objects that certificates concern.
 	services, callers, workloads, certManager []bundle.Object
 	secrets                                   map[object.ID]bundle.Object
+	// applies has the callers and workloads that the caller of Plan goes on to
+	// apply. Any other can only be patched.
+	applies map[object.ID]bool
 
-	// standIn says that the bundle's Issuers and Certificates are ours to fulfil.
-	standIn  bool
+	// noCertManager says that the bundle relies on a cert-manager that is neither
+	// installed nor coming, so its injection annotations are ours to fulfil.
+	noCertManager bool
+	// requests are for serving certificates, and roots for the CAs of CA Issuers.
 	requests []*request
 	roots    []*request
 	// ceded maps each Certificate that cert-manager fulfils to its Secret.
@@ -38,16 +43,49 @@ type planner struct {
 	edited map[*unstructured.Unstructured]bundle.Object
 }
 
-// Plan decides what a bundle's certificates need now. It writes nothing, and
-// reads nothing for a bundle that asks for no certificate.
+// Plan decides what the certificates of a bundle that evenkeel applies need now.
+// CAs and restarts go into Result.Objects. It writes nothing, and reads nothing
+// for a bundle that asks for no certificate.
 func Plan(ctx context.Context, in Input) (Result, error) {
-	if err := in.Options.Check(); err != nil {
+	p := newPlanner(in)
+	for _, o := range slices.Concat(p.callers, p.workloads) {
+		p.applies[o.ID()] = true
+	}
+	return p.run(ctx,
+		p.findCertManager,
+		p.standInForCertManager,
+		p.dropServedElsewhere,
+		p.requestServices,
+		p.planRoots,
+		p.planLeaves,
+		p.injectCallers,
+		p.stampWorkloads,
+		p.patchWorkloads,
+	)
+}
+
+// Assist is Plan for a bundle whose objects another tool applies. CAs and
+// restarts are patches of the live objects, and Result.Objects is unchanged.
+func Assist(ctx context.Context, in Input) (Result, error) {
+	p := newPlanner(in)
+	return p.run(ctx,
+		p.findCertManager,
+		p.noteMissingCertManager,
+		p.dropServedElsewhere,
+		p.dropAbsentServices,
+		p.requestServices,
+		p.planLeaves,
+		p.patchCallers,
+		p.patchWorkloads,
+		p.noteUnlistedWorkloads,
+	)
+}
+
+func (p *planner) run(ctx context.Context, stages ...func(context.Context) error) (Result, error) {
+	if err := p.Options.Check(); err != nil {
 		return Result{}, err
 	}
-	p := newPlanner(in)
-	for _, stage := range []func(context.Context) error{
-		p.requestCertificates, p.requestServices, p.planRoots, p.planLeaves, p.planCallers, p.planWorkloads,
-	} {
+	for _, stage := range stages {
 		if err := stage(ctx); err != nil {
 			return Result{}, err
 		}
@@ -55,17 +93,12 @@ func Plan(ctx context.Context, in Input) (Result, error) {
 	return p.finish(), nil
 }
 
-// Assist is Plan for a bundle whose objects another tool applies.
-func Assist(ctx context.Context, in Input) (Result, error) {
-	in.Assist = true
-	return Plan(ctx, in)
-}
-
 func newPlanner(in Input) *planner {
 	p := &planner{
 		Input:   in,
 		started: time.Now(),
 		secrets: map[object.ID]bundle.Object{},
+		applies: map[object.ID]bool{},
 		ceded:   map[object.ID]object.ID{},
 		edited:  map[*unstructured.Unstructured]bundle.Object{},
 	}

@@ -51,7 +51,7 @@ func (w *world) advances(done string) {
 func TestCABundleRepairsAreOneFight(t *testing.T) {
 	git := operator + secondWebhook
 	w := newWorld(t, git)
-	w.in.Assist = true
+	w.assists = true
 	w.Apply(neighbour, git)
 	w.advances("certificate issued")
 	want := task.Field{Path: "webhooks[*].clientConfig.caBundle", Value: w.sets().Value}

@@ -59,20 +59,16 @@ type outcome struct {
 
 	task                    *task.Task
 	holdsCallers, holdsPods bool
+
+	// unlisted is why the workloads that mount the Secret may not all be known.
+	unlisted error
 }
 
 // requestServices adds a request for each Secret that a Service names.
-func (p *planner) requestServices(ctx context.Context) error {
+func (p *planner) requestServices(context.Context) error {
 	for _, service := range p.services {
 		id := service.ID()
-		secret := secretID(id.Namespace, object.Annotation(service.Object, object.ServingCertAnnotation))
-		skip, err := p.servedElsewhere(ctx, service, secret)
-		if err != nil {
-			return err
-		}
-		if skip {
-			continue
-		}
+		secret := servingSecret(service)
 		r := p.request(secret)
 		if r == nil {
 			r = &request{secret: secret, renewBefore: p.Options.Validity / 3, err: p.checkSecretName(service, secret)}
@@ -91,28 +87,61 @@ func (p *planner) requestServices(ctx context.Context) error {
 	return nil
 }
 
-// servedElsewhere reports whether a Service's Secret is not ours to fill now.
-func (p *planner) servedElsewhere(ctx context.Context, service bundle.Object, secret object.ID) (bool, error) {
-	for certificate, ceded := range p.ceded {
-		if ceded == secret {
-			p.notef("%s is left to cert-manager, which fills it for %s", secret, certificate)
-			return true, nil
+// servingSecret returns the Secret that an annotated Service asks for.
+func servingSecret(service bundle.Object) object.ID {
+	return secretID(service.GetNamespace(), object.Annotation(service.Object, object.ServingCertAnnotation))
+}
+
+// dropServedElsewhere passes over the Services whose Secrets another issuer fills.
+func (p *planner) dropServedElsewhere(ctx context.Context) error {
+	return p.dropServices(func(service bundle.Object) (bool, error) {
+		secret := servingSecret(service)
+		for certificate, ceded := range p.ceded {
+			if ceded == secret {
+				p.notef("%s is left to cert-manager, which fills it for %s", secret, certificate)
+				return true, nil
+			}
 		}
-	}
-	if serviceCAAnnotation(service, "serving-cert-secret-name") == secret.Name {
-		if present, err := p.Reader.Serves(ctx, serviceCAKind); present || err != nil {
+		if serviceCAAnnotation(service, "serving-cert-secret-name") != secret.Name {
+			return false, nil
+		}
+		present, err := p.Reader.Serves(ctx, serviceCAKind)
+		if present {
 			p.notef("%s is left to OpenShift's service-ca", secret)
-			return true, err
+		}
+		return present, err
+	})
+}
+
+// dropAbsentServices passes over the Services that the neighbour has yet to create.
+func (p *planner) dropAbsentServices(ctx context.Context) error {
+	return p.dropServices(func(service bundle.Object) (bool, error) {
+		// A name with one of the neighbour's variables in it is kept, to be refused.
+		if strings.Contains(servingSecret(service).Name, "${") {
+			return false, nil
+		}
+		live, err := p.Reader.Get(ctx, service.ID())
+		if live != nil || err != nil {
+			return false, err
+		}
+		p.notef("%s gets its certificate once it exists in the cluster", service.ID())
+		return true, nil
+	})
+}
+
+func (p *planner) dropServices(drops func(bundle.Object) (bool, error)) error {
+	var kept []bundle.Object
+	for _, service := range p.services {
+		drop, err := drops(service)
+		if err != nil {
+			return err
+		}
+		if !drop {
+			kept = append(kept, service)
 		}
 	}
-	if !p.Assist || strings.Contains(secret.Name, "${") {
-		return false, nil
-	}
-	live, err := p.Reader.Get(ctx, service.ID())
-	if live == nil && err == nil {
-		p.notef("%s gets its certificate once it exists in the cluster", service.ID())
-	}
-	return live == nil, err
+	p.services = kept
+	return nil
 }
 
 func (p *planner) checkSecretName(by bundle.Object, secret object.ID) error {

@@ -13,21 +13,18 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 )
 
-// planWorkloads has whatever mounts a Secret wait for it, and roll when its leaf is replaced.
-func (p *planner) planWorkloads(ctx context.Context) error {
+// stampWorkloads has each of the bundle's workloads wait for the Secrets that it
+// mounts, and roll when their leaves are replaced.
+func (p *planner) stampWorkloads(ctx context.Context) error {
 	if len(p.requests)+len(p.roots)+len(p.ceded) == 0 {
 		return nil
 	}
-	applied := map[object.ID]bool{}
-	if !p.Assist {
-		for _, workload := range p.workloads {
-			applied[workload.ID()] = true
-			if err := p.stamp(ctx, workload); err != nil {
-				return err
-			}
+	for _, workload := range p.workloads {
+		if err := p.stamp(ctx, workload); err != nil {
+			return err
 		}
 	}
-	return p.rollOthers(ctx, applied)
+	return nil
 }
 
 // stamp puts the serial of each replaced leaf into a workload's pod template.
@@ -105,9 +102,9 @@ type roll struct {
 	pending bool
 }
 
-// rollOthers rolls the workloads that mount a replaced leaf and are applied by
+// patchWorkloads rolls the workloads that mount a replaced leaf and are applied by
 // someone else: the neighbour under --assist, another bundle, or a person.
-func (p *planner) rollOthers(ctx context.Context, applied map[object.ID]bool) error {
+func (p *planner) patchWorkloads(ctx context.Context) error {
 	rolls := map[object.ID]*roll{}
 	for _, r := range p.requests {
 		if r.frozen || !r.reissued && !r.leaf.replaced() {
@@ -117,17 +114,17 @@ func (p *planner) rollOthers(ctx context.Context, applied map[object.ID]bool) er
 		if err != nil {
 			return err
 		}
-		if denied != nil && p.Assist {
-			p.notef("not every workload that mounts %s can be restarted: %v", r.secret, denied)
-		}
+		r.unlisted = denied
 		for _, w := range workloads {
 			id := object.IDOf(w)
-			if applied[id] {
+			if p.applies[id] {
 				continue
 			}
-			if stale, err := p.mustRoll(ctx, w, r); err != nil {
+			stale, err := p.mustRoll(ctx, w, r)
+			if err != nil {
 				return err
-			} else if !stale {
+			}
+			if !stale {
 				continue
 			}
 			if rolls[id] == nil {
@@ -145,6 +142,18 @@ func (p *planner) rollOthers(ctx context.Context, applied map[object.ID]bool) er
 	return nil
 }
 
+// noteUnlistedWorkloads reports where patchWorkloads may have missed a workload.
+// That matters when the bundle need not hold them all, as the neighbour's may not.
+func (p *planner) noteUnlistedWorkloads(context.Context) error {
+	for _, r := range p.requests {
+		if r.unlisted != nil {
+			p.notef("not every workload that mounts %s can be restarted: %v", r.secret, r.unlisted)
+		}
+	}
+	return nil
+}
+
+// mustRoll reports whether a live workload needs a restart for r's leaf, and may have one.
 func (p *planner) mustRoll(ctx context.Context, w *unstructured.Unstructured, r *request) (bool, error) {
 	if reloads(w) || !r.reissued && stampOf(w, r.secret) == r.leaf.pair.Serial() {
 		return false, nil

@@ -83,6 +83,8 @@ type world struct {
 	t  *testing.T
 	cp *controlplane.ControlPlane
 	in Input
+	// assists says that a neighbour applies the objects.
+	assists bool
 }
 
 var worlds atomic.Int32
@@ -127,7 +129,11 @@ func (w *world) wait(d time.Duration) { w.in.Now = w.in.Now.Add(d) }
 
 func (w *world) plan() Result {
 	w.t.Helper()
-	result, err := Plan(w.t.Context(), w.in)
+	plan := Plan
+	if w.assists {
+		plan = Assist
+	}
+	result, err := plan(w.t.Context(), w.in)
 	w.check(err)
 	return result
 }
@@ -173,7 +179,7 @@ func (w *world) sync() (out outcomeOfSync) {
 func (w *world) applyUnheld(result Result) {
 	w.t.Helper()
 	for _, o := range result.Objects {
-		if w.in.Assist || slices.ContainsFunc(result.Tasks, func(t task.Task) bool { return slices.Contains(t.Holds, o.ID()) }) {
+		if w.assists || slices.ContainsFunc(result.Tasks, func(t task.Task) bool { return slices.Contains(t.Holds, o.ID()) }) {
 			continue
 		}
 		text, err := o.MarshalJSON()

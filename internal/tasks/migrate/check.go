@@ -217,8 +217,8 @@ func invalidFields(ctx context.Context, s *validate.Schema, content object.Map) 
 // findRoute adds to the two CRDs what only the objects can tell: whether their
 // managedFields name a version that is to go. With an error, it returns the
 // route on which they do not.
-func findRoute(ctx context.Context, c *cluster.Cluster, live, next *definition, t terms) (*route, error) {
-	r := newRoute(live, next, t)
+func findRoute(ctx context.Context, c *cluster.Cluster, live, next *definition, f facts) (*route, error) {
+	r := newRoute(live, next, f)
 	version := live.readable("")
 	if r.rewrite || (len(r.dropped) == 0 && !r.dropsWebhook()) || version == "" {
 		return r, nil
@@ -231,9 +231,9 @@ func findRoute(ctx context.Context, c *cluster.Cluster, live, next *definition, 
 	keeps := func(version string) bool { return next.has(version) && r.keeps(version) }
 	err = all[0].metadata(ctx, version, func(page []metav1.PartialObjectMetadata) error {
 		for i := range page {
-			t.stale = t.stale || namesOther(page[i].ManagedFields, keeps)
+			f.staleEntries = f.staleEntries || namesOther(page[i].ManagedFields, keeps)
 		}
 		return nil
 	})
-	return newRoute(live, next, t), err
+	return newRoute(live, next, f), err
 }

@@ -175,7 +175,7 @@ func TestAllowedLossIsBackedUp(t *testing.T) {
 
 func TestNewerFormatsAreRefused(t *testing.T) {
 	w := newWorld(t)
-	w.Assist = true
+	w.assists = true
 	w.install(onlyAlpha)
 	w.must(w.sync(onlyV1))
 	w.In(w.Cluster.StateNamespace).Patch("test", "ConfigMap/evenkeel-migration-widgets.$GROUP", `{metadata: {annotations: {evenkeel.dev/format: "2"}}}`)

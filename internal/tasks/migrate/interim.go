@@ -129,7 +129,7 @@ func (i *interim) convertAs(next *definition) {
 // that the check needs, or nil if the live one will do. It moves no storage and
 // narrows no stored schema, so it can stay if the check refuses.
 func (r *route) forCheck() *crd {
-	i := newInterim(r.live, !r.manual)
+	i := newInterim(r.live, !r.inPlace)
 	if r.needsOperator() {
 		i.convertAs(r.next)
 		for _, v := range r.next.Spec.Versions {
@@ -174,7 +174,7 @@ func keepUnknown(s *apiextensionsv1.JSONSchemaProps, resource bool) {
 // bridge returns the CRD under which objects are rewritten, or nil if the live
 // one will do.
 func (r *route) bridge() *crd {
-	i := newInterim(r.live, !r.manual)
+	i := newInterim(r.live, !r.inPlace)
 	if r.target != r.live.storage() || r.nextRescues() {
 		i.define(versionOf(r.next.crd, r.target))
 		i.Spec.PreserveUnknownFields = r.next.Spec.PreserveUnknownFields

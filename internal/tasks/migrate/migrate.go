@@ -5,6 +5,9 @@
 // rewrites every object, verifies and trims status.storedVersions, and then
 // has the new CRD applied. It keeps no memory outside the cluster, so it can
 // be killed anywhere, and two processes can run it at once.
+//
+// Plan is for a CRD that evenkeel applies, Assist for one that another tool
+// applies, and Now for a rewrite under the live CRD.
 package migrate
 
 import (
@@ -24,13 +27,11 @@ type Input struct {
 	Live, Incoming *unstructured.Unstructured
 	// AllowDataLoss lets values be dropped, after a backup.
 	AllowDataLoss bool
-	// Assist says that a neighbour applies Incoming, and the operator with it.
-	Assist bool
 	// Unfinished is what the function of that name answered.
 	Unfinished bool
 	// Backend is the bundle's workloads behind Incoming's conversion webhook.
 	Backend []object.ID
-	// Apply puts Incoming in. It is nil under Assist, and may be called again.
+	// Apply puts Incoming in, and may be called again. Assist never calls it.
 	Apply func(context.Context) error
 }
 

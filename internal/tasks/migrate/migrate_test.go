@@ -173,11 +173,11 @@ func TestIncomingOperatorComesFirst(t *testing.T) {
 	operator := object.NewID(object.Deployment, w.Namespace, "operator")
 	w.Backend = []object.ID{operator}
 
-	w.Assist = true
+	w.assists = true
 	mark := w.cp.Mark()
 	w.wantText(w.sync(incoming), "only the incoming operator can convert its objects to v1", "without --assist")
 	w.wantNoWrites(mark)
-	w.Assist = false
+	w.assists = false
 
 	r := w.plan(incoming)
 	if w.wantText(r.Task.Details, "loss was not checked"); len(r.Task.Needs) > 0 {
@@ -197,7 +197,7 @@ func TestIncomingOperatorComesFirst(t *testing.T) {
 
 func TestAssistLeavesTheApplyToTheNeighbour(t *testing.T) {
 	w := newWorld(t)
-	w.Assist = true
+	w.assists = true
 	w.install(onlyAlpha)
 	w.create("v1alpha1", 0, 2, british)
 	w.must(w.sync(onlyV1))

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -47,46 +49,110 @@ func (o Outcome) String() string {
 // and trims status.storedVersions. It waits until ctx ends for what it needs.
 // Its errors follow the CRD's name.
 func Now(ctx context.Context, c *cluster.Cluster, req Request) (Outcome, error) {
-	m := &migration{cluster: c, name: req.CRD, terms: terms{manual: true}, allowLoss: req.AllowDataLoss, warns: true, progress: req.Progress}
+	out := Outcome{CRD: req.CRD}
+	m := &migration{cluster: c, name: req.CRD, allowLoss: req.AllowDataLoss, progress: req.Progress}
 	if m.progress == nil {
 		m.progress = func(string) {}
 	}
-	out := Outcome{CRD: req.CRD}
+	var found *findings
+	m.report = func(f *findings) { found = f }
 	err := m.reload(ctx)
 	if apierrors.IsNotFound(err) {
 		return out, problem.Hint(errors.New("does not exist"), "name it as PLURAL.GROUP, as `kubectl get crds` does")
 	}
-	if err == nil {
-		out.StoredBefore = m.live.Status.StoredVersions
-		err = m.persevere(ctx)
-	}
 	if err != nil {
 		return out, err
 	}
-	out.Version, out.Objects, out.Losses = m.live.storage(), m.objects, m.found.losses()
-	out.Warnings = append(m.found.warnings(), m.lossWarnings(m.found)...)
+	out.StoredBefore = m.live.Status.StoredVersions
+	err = retryWaits(ctx, m.progress, func() error { return m.repeat(ctx, m.roundInPlace) })
+	if err != nil {
+		return out, err
+	}
+	out.Version = m.live.storage()
+	out.Objects = m.objects
+	out.Losses = found.losses()
+	out.Warnings = m.warnings(found)
 	return out, nil
 }
 
-// persevere runs until there is nothing to wait for. If time runs out, it
-// returns the last wait.
-func (m *migration) persevere(ctx context.Context) error {
-	wait := problem.Waitf("is not yet migrated; run the command again to go on")
-	for pause := 200 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		err := m.run(ctx)
+// roundInPlace is a round with no incoming CRD. It drops no version, so it
+// needs no record of its own.
+func (m *migration) roundInPlace(ctx context.Context) error {
+	r := newRoute(m.live, m.live, facts{inPlace: true})
+	if err := r.obstacle(); err != nil {
+		return err
+	}
+	if err := m.write(ctx, r.forCheck()); err != nil {
+		return err
+	}
+	r = r.from(m.live)
+	if err := m.check(ctx, r); err != nil {
+		return err
+	}
+	if err := m.rewrite(ctx, r); err != nil {
+		return err
+	}
+	if err := m.setStored(ctx, []string{r.target}); err != nil {
+		return err
+	}
+	rec, err := m.confirm(ctx)
+	if err != nil {
+		return err
+	}
+	if err := m.undoInterim(ctx); err != nil {
+		return err
+	}
+	// An upgrade's record is still needed while one of its versions has yet to go.
+	if rec == nil || len(rec.gone(m.live)) < len(rec.Dropped) {
+		return nil
+	}
+	return removeRecord(ctx, m.cluster, m.name, rec)
+}
+
+// undoInterim stops serving what was served only for the check, and removes the
+// mark. It leaves the interim CRD of an upgrade for that upgrade to finish.
+func (m *migration) undoInterim(ctx context.Context) error {
+	if m.live.mark == nil {
+		return m.unmark(ctx)
+	}
+	if m.live.mark.Upgrade {
+		return nil
+	}
+	i := newInterim(m.live, false)
+	for at, v := range i.Spec.Versions {
+		i.Spec.Versions[at].Served = v.Served && !slices.Contains(i.mark.Served, v.Name)
+	}
+	if err := m.write(ctx, i.done()); err != nil {
+		return fmt.Errorf("removing %s: %w", markAnnotation, err)
+	}
+	return m.unmark(ctx)
+}
+
+// runBackoff spaces the runs of Now, which has no reconciler to do so.
+var runBackoff = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
+
+// retryWaits calls run until it has nothing to wait for, and tells progress of
+// each new wait. If ctx ends first, it returns the last wait.
+func retryWaits(ctx context.Context, progress func(string), run func() error) error {
+	last := problem.Waitf("is not yet migrated; run the command again to go on")
+	err := runBackoff.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		err := run()
 		switch {
-		case err != nil && ctx.Err() != nil:
-			return wait
-		case !problem.Waiting(err) && !cluster.Transient(err):
-			return err
+		case err == nil:
+			return true, nil
+		case ctx.Err() != nil, !problem.Waiting(err) && !cluster.Transient(err):
+			return false, err
 		case !problem.Waiting(err):
 			err = problem.Waitf("waits to try again: %w", err)
 		}
-		if err.Error() != wait.Error() {
-			m.progress(err.Error())
+		if err.Error() != last.Error() {
+			progress(err.Error())
 		}
-		if wait = err; sleep(ctx, pause) != nil {
-			return wait
-		}
+		last = err
+		return false, nil
+	})
+	if err != nil && ctx.Err() != nil {
+		return last
 	}
+	return err
 }

@@ -97,6 +97,14 @@ func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
 	return nil
 }
 
+// removeRecord deletes a record that was loaded, unless it has changed since.
+func removeRecord(ctx context.Context, c *cluster.Cluster, crdName string, rec *record) error {
+	if err := records(c, crdName).remove(ctx, rec.head); err != nil {
+		return fmt.Errorf("clearing the record of its migration: %w", err)
+	}
+	return nil
+}
+
 // gone returns the recorded versions that live no longer has.
 func (rec *record) gone(live *definition) []string {
 	if rec == nil {

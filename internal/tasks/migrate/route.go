@@ -12,7 +12,7 @@ import (
 // killed anywhere.
 type route struct {
 	live, next *definition
-	terms
+	facts
 
 	dropped []string // versions that next lacks
 	sources []string // versions at which objects may be stored
@@ -33,11 +33,17 @@ type route struct {
 	blind bool
 }
 
-// terms are the facts about a route that the two CRDs do not hold.
-type terms struct {
-	assist bool
-	manual bool // a rewrite on request: next is the live CRD
-	stale  bool // managedFields name a version that is not kept
+// facts are what a route depends on and the two CRDs do not hold.
+type facts struct {
+	// inPlace says that next is the live CRD itself: the rewrite is the purpose.
+	inPlace bool
+	// keepsOperator says that the incoming operator cannot be started before next is in.
+	keepsOperator bool
+	// nextIsPartial says that whoever applies next may first add to it, by a
+	// patch that is not in the source.
+	nextIsPartial bool
+	// staleEntries says that objects' managedFields name a version that is not kept.
+	staleEntries bool
 }
 
 type conversion struct {
@@ -45,18 +51,18 @@ type conversion struct {
 	webhook  bool
 }
 
-func newRoute(live, next *definition, t terms) *route {
-	r := &route{live: live, next: next, terms: t, dropped: next.lacks(live.names()), target: live.storage()}
+func newRoute(live, next *definition, f facts) *route {
+	r := &route{live: live, next: next, facts: f, dropped: next.lacks(live.names()), target: live.storage()}
 	stored, storage, final := live.Status.StoredVersions, live.storage(), next.storage()
 
 	// Without its webhook, an object stored at another version is misread.
 	stranded := r.dropsWebhook() && !slices.Equal(stored, []string{final})
-	r.rewrite = t.manual || t.stale || stranded || len(next.lacks(stored)) > 0
+	r.rewrite = f.inPlace || f.staleEntries || stranded || len(next.lacks(stored)) > 0
 	r.sources = r.findSources()
 	moves := stranded || !next.has(storage)
 
 	r.switches = r.needsNextConversion()
-	if r.switches && t.assist && next.hasWebhook() && !moves {
+	if r.switches && f.keepsOperator && next.hasWebhook() && !moves {
 		r.switches, r.blind = false, true
 	}
 	if r.switches && r.rewrite && len(stored) > 1 && !live.mark.incoming() {
@@ -83,13 +89,16 @@ func newRoute(live, next *definition, t terms) *route {
 	return r
 }
 
+// from returns the route that is left once the CRD has become live.
+func (r *route) from(live *definition) *route { return newRoute(live, r.next, r.facts) }
+
 func (r *route) findSources() []string {
 	sources := slices.Clone(r.live.Status.StoredVersions)
 	if r.rewrite && !r.live.hasWebhook() {
 		// storedVersions may have been trimmed by hand. Without a webhook, reading
 		// at a further version can show only what is really stored.
 		for _, name := range r.live.names() {
-			if !r.live.stores(name) && r.live.serves(name) && (r.manual || !r.next.has(name)) {
+			if !r.live.stores(name) && r.live.serves(name) && (r.inPlace || !r.next.has(name)) {
 				sources = append(sources, name)
 			}
 		}
@@ -102,7 +111,7 @@ func (r *route) findSources() []string {
 func (r *route) needsNextConversion() bool {
 	live, next, final := r.live, r.next, r.next.storage()
 	switch {
-	case r.manual:
+	case r.inPlace:
 		return false
 	case live.mark.incoming() && next.hasWebhook():
 		return true
@@ -153,11 +162,11 @@ func (r *route) judge(version string) *definition {
 }
 
 // dropsWebhook reports whether the route removes the conversion webhook. A
-// neighbour that nothing blocks is left to do that, and may well be adding the
-// webhook by a patch that is not in the source.
+// partial next may only seem to lack it, so then it is removed only if it would
+// block whoever applies next.
 func (r *route) dropsWebhook() bool {
 	return r.live.hasWebhook() && !r.next.hasWebhook() &&
-		(!r.assist || len(r.dropped) > 0 || r.live.mark != nil || r.live.hasOurCA())
+		(!r.nextIsPartial || len(r.dropped) > 0 || r.live.mark != nil || r.live.hasOurCA())
 }
 
 // needsOperator reports whether the incoming operator must answer now.

@@ -3,7 +3,6 @@ package migrate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -21,23 +20,19 @@ const maxRounds = 8
 // errAgain ends a round that has changed what the route must be.
 var errAgain = errors.New("the CRD keeps changing")
 
-// migration is one run.
+// migration has the steps that an upgrade and a rewrite in place share, and the
+// state of one run of either.
 type migration struct {
-	cluster *cluster.Cluster
-	name    string
-	next    *definition // nil if manual
-	terms
+	cluster   *cluster.Cluster
+	name      string // of the CRD
 	allowLoss bool
-	// operatorDue says that the planner has yet to bring up the incoming operator.
-	operatorDue bool
-	// warns says that planning did not see the objects, so their warnings are news.
-	warns    bool
-	apply    func(context.Context) error
-	progress func(string)
+	progress  func(string)
+	// report, if set, is given the findings of the first check, which then also
+	// validates the objects.
+	report func(*findings)
 
 	live    *definition
-	found   *findings // of the last check
-	objects int       // in the last rewrite
+	objects int // in the last rewrite
 	ticked  time.Time
 }
 
@@ -49,79 +44,42 @@ func (m *migration) tick(text string) {
 	}
 }
 
-func (m *migration) run(ctx context.Context) error {
+// repeat calls round on the live CRD, and again whenever it ends because the CRD has changed.
+func (m *migration) repeat(ctx context.Context, round func(context.Context) error) error {
 	m.ticked = time.Now()
 	var err error
 	for range maxRounds {
-		if err = m.reload(ctx); err != nil {
+		if err := m.reload(ctx); err != nil {
 			return err
 		}
-		if err = m.round(ctx); err == nil || ctx.Err() != nil {
-			return err
+		// If the last run dropped a version too soon, nothing can be read until it is back.
+		_, err = m.confirm(ctx)
+		if err == nil {
+			err = round(ctx)
 		}
-		// Another process on the same migration can make any step fail by getting ahead.
-		raced := errors.Is(err, errMoved) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-		if before := m.live; !raced && !errors.Is(err, errAgain) && (m.reload(ctx) != nil || !m.movedSince(before)) {
+		if err == nil || ctx.Err() != nil || !m.overtaken(ctx, err) {
 			return err
 		}
 	}
 	return problem.Waitf("waits for the CRD to settle: %w", err)
 }
 
-func (m *migration) round(ctx context.Context) error {
-	// If the last run dropped a version too soon, nothing can be read until it is back.
-	if _, err := m.confirm(ctx); err != nil {
-		return err
+// overtaken reports whether a change to the CRD explains err. Another process on
+// the same migration can make any step fail by getting ahead.
+func (m *migration) overtaken(ctx context.Context, err error) bool {
+	if errors.Is(err, errAgain) || errors.Is(err, errMoved) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
+		return true
 	}
-	r, err := m.route(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.obstacle(); err != nil {
-		return err
-	}
-	if !m.manual && (r.rewrite || r.forCheck() != nil) {
-		if err := m.try(ctx, r.trial()); err != nil {
-			return err
-		}
-	}
-	if err := m.write(ctx, r.forCheck()); err != nil {
-		return err
-	}
-	if r.needsOperator() && m.operatorDue {
-		return problem.Waitf("waits for the incoming operator, which alone can convert its objects to %s", r.next.storage())
-	}
-	r = r.from(m.live)
-	if err := m.check(ctx, r); err != nil {
-		return err
-	}
-	if r.rewrite {
-		if err := m.migrate(ctx, r); err != nil {
-			return err
-		}
-		if r.firstHop {
-			return errAgain
-		}
-	}
-	return m.land(ctx, r.from(m.live))
+	before := m.live
+	return m.reload(ctx) == nil && m.movedSince(before)
 }
-
-func (m *migration) route(ctx context.Context) (*route, error) {
-	if m.manual {
-		return newRoute(m.live, m.live, m.terms), nil
-	}
-	return findRoute(ctx, m.cluster, m.live, m.next, m.terms)
-}
-
-// from returns the route that is left once the CRD has become live.
-func (r *route) from(live *definition) *route { return newRoute(live, r.next, r.terms) }
 
 // check refuses a loss, or saves the objects if it is allowed.
 func (m *migration) check(ctx context.Context, r *route) error {
-	if !r.lossy() && (!m.warns || !r.rewrite) {
+	if !r.lossy() && (m.report == nil || !r.rewrite) {
 		return nil
 	}
-	k := check{route: r, versions: r.reads(), validates: m.warns, progress: m.tick}
+	k := check{route: r, versions: r.reads(), validates: m.report != nil, progress: m.tick}
 	saved := backup{shelf: backups(m.cluster, m.name)}
 	if m.allowLoss {
 		k.save = func(u *unstructured.Unstructured) error { return saved.add(ctx, u) }
@@ -130,13 +88,9 @@ func (m *migration) check(ctx context.Context, r *route) error {
 	if err != nil {
 		return err
 	}
-	if m.warns {
-		m.warns, m.found = false, found
-		if !m.manual {
-			for _, line := range append(found.warnings(), m.lossWarnings(found)...) {
-				m.progress(line)
-			}
-		}
+	if m.report != nil {
+		m.report(found)
+		m.report = nil
 	}
 	if !m.allowLoss {
 		return found.refusal(r)
@@ -144,15 +98,16 @@ func (m *migration) check(ctx context.Context, r *route) error {
 	return saved.flush(ctx)
 }
 
-func (m *migration) lossWarnings(found *findings) []string {
+// warnings returns all that the user should hear of findings that are not refused.
+func (m *migration) warnings(found *findings) []string {
 	if !m.allowLoss {
-		return nil
+		return found.warnings()
 	}
-	return found.lossWarnings(m.name)
+	return append(found.warnings(), found.lossWarnings(m.name)...)
 }
 
-// migrate bridges, rewrites, records and trims.
-func (m *migration) migrate(ctx context.Context, r *route) error {
+// rewrite moves storage to the route's target, and has every object stored there.
+func (m *migration) rewrite(ctx context.Context, r *route) error {
 	storage := m.live.storage()
 	if err := m.write(ctx, r.bridge()); err != nil {
 		return err
@@ -167,15 +122,8 @@ func (m *migration) migrate(ctx context.Context, r *route) error {
 			return err
 		}
 	}
-	if m.objects, err = newRewriter(all, r.target, r.keeps, m.tick).untilQuiet(ctx); err != nil {
-		return err
-	}
-	if !m.manual {
-		if err := saveRecord(ctx, m.cluster, r.from(m.live)); err != nil {
-			return err
-		}
-	}
-	return m.setStored(ctx, []string{r.target})
+	m.objects, err = newRewriter(all, r.target, r.keeps, m.tick).untilQuiet(ctx)
+	return err
 }
 
 // checkAgain finds a value that was written between the check and the move of
@@ -188,50 +136,6 @@ func (m *migration) checkAgain(ctx context.Context, r *route, storage string) er
 	back := newInterim(m.live, true)
 	back.store(storage)
 	return errors.Join(err, m.write(ctx, back.done()))
-}
-
-// land has the new CRD put in, and clears up once that is confirmed.
-func (m *migration) land(ctx context.Context, r *route) error {
-	// Once the CRD matches git, only a record has the next run finish the work.
-	if !m.manual && (m.live.mark != nil || r.dropsWebhook() || (m.assist && !r.arrived())) {
-		if err := saveRecord(ctx, m.cluster, r); err != nil {
-			return err
-		}
-	}
-	if !m.manual && r.dropsWebhook() {
-		// An apply cannot remove a conversion that others own a part of. The
-		// versions go in the same write, since none may be served unconverted.
-		if err := m.write(ctx, r.withNextVersions().done()); err != nil {
-			return err
-		}
-		r = r.from(m.live)
-	}
-	switch {
-	case m.manual:
-	case m.assist && !r.arrived():
-		return nil
-	case !m.assist:
-		if err := m.apply(ctx); err != nil {
-			return err
-		}
-		if err := m.reload(ctx); err != nil {
-			return err
-		}
-	}
-	rec, err := m.confirm(ctx)
-	if err != nil {
-		return err
-	}
-	if err := m.unmark(ctx); err != nil {
-		return fmt.Errorf("removing %s: %w", markAnnotation, err)
-	}
-	if rec == nil || (m.manual && len(rec.gone(m.live)) < len(rec.Dropped)) {
-		return nil
-	}
-	if err := records(m.cluster, m.name).remove(ctx, rec.head); err != nil {
-		return fmt.Errorf("clearing the record of its migration: %w", err)
-	}
-	return nil
 }
 
 // confirm lists the objects on servers that no longer know the recorded

@@ -48,6 +48,8 @@ type world struct {
 	group string
 	// Input is the template for each plan.
 	Input
+	// assists says that a neighbour applies the CRD.
+	assists bool
 }
 
 var worlds atomic.Int32
@@ -137,11 +139,12 @@ func (w *world) tryPlan(ctx context.Context, incoming *unstructured.Unstructured
 		return Result{}, err
 	}
 	in.Incoming, in.Unfinished = incoming, w.unfinished()
-	if !in.Assist {
-		in.Apply = func(ctx context.Context) error {
-			_, err := crds.Apply(ctx, w.name(), incoming, metav1.ApplyOptions{FieldManager: "bundle", Force: true})
-			return err
-		}
+	if w.assists {
+		return Assist(ctx, in)
+	}
+	in.Apply = func(ctx context.Context) error {
+		_, err := crds.Apply(ctx, w.name(), incoming, metav1.ApplyOptions{FieldManager: "bundle", Force: true})
+		return err
 	}
 	return Plan(ctx, in)
 }

@@ -105,8 +105,8 @@ func (m *migration) setStored(ctx context.Context, versions []string) error {
 	return nil
 }
 
-// try finds a CRD that the server will reject before objects are moved for it.
-func (m *migration) try(ctx context.Context, c *crd) error {
+// dryRun finds a CRD that the server will reject before objects are moved for it.
+func (m *migration) dryRun(ctx context.Context, c *crd) error {
 	body, err := json.Marshal(specChanges(c))
 	if err != nil {
 		return err
@@ -122,22 +122,10 @@ func (m *migration) try(ctx context.Context, c *crd) error {
 // unmark removes what shows that the CRD was an interim one, and lets go of its
 // fields, which would otherwise stay when git drops them.
 func (m *migration) unmark(ctx context.Context) error {
-	if m.manual && m.live.mark != nil {
-		if m.live.mark.Upgrade {
-			return nil
-		}
-		i := newInterim(m.live, false)
-		for at, v := range i.Spec.Versions {
-			i.Spec.Versions[at].Served = v.Served && !slices.Contains(i.mark.Served, v.Name)
-		}
-		if err := m.write(ctx, i.done()); err != nil {
-			return err
-		}
-	}
 	if m.live.mark == nil && !slices.ContainsFunc(m.live.ManagedFields, isOurs) {
 		return nil
 	}
-	return m.patch(ctx, func() []change {
+	err := m.patch(ctx, func() []change {
 		meta := m.live.DeepCopy().ObjectMeta
 		delete(meta.Annotations, markAnnotation)
 		entries := slices.DeleteFunc(meta.ManagedFields, isOurs)
@@ -146,4 +134,8 @@ func (m *migration) unmark(ctx context.Context) error {
 		}
 		return []change{set("/metadata/annotations", meta.Annotations), set("/metadata/managedFields", entries)}
 	})
+	if err != nil {
+		return fmt.Errorf("removing %s: %w", markAnnotation, err)
+	}
+	return nil
 }
