@@ -74,7 +74,6 @@ func TestSavedAnotherWay(t *testing.T) {
 		"CR":                strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16LE":          inUTF16("\uFEFF"+crlf, binary.LittleEndian),
 		"UTF-16BE":          inUTF16("\uFEFF"+crlf, binary.BigEndian),
-		"UTF-16 unmarked":   inUTF16(clean, binary.LittleEndian),
 		"comment documents": "# one\n---\n\n  # two\n---\n" + first + "---\n---\nnull\n---\n" + second + "---\n# three",
 		"notes":             "--- # note\n" + first + "---# note\n" + second,
 		"closing dots":      first + "...\n---\n" + second + "...\n",
@@ -163,6 +162,7 @@ const encrypted = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata: {k: 
 
 func TestRefusals(t *testing.T) {
 	const secret = "hunter2"
+	const unmarked = "holds the control character U+0000: it may be UTF-16 with no byte order mark, or UTF-32 [save the file as UTF-8 text]"
 	many := strings.Repeat("  x: 1\n---\n"+head, 3)
 	for _, c := range []struct{ text, want string }{
 		{head + "---\napiversion: v1\nkind: Secret\n", `f.yaml:6: apiVersion is missing: "apiversion" must be spelt "apiVersion"`},
@@ -198,6 +198,11 @@ func TestRefusals(t *testing.T) {
 		{named("|\n    a"), "f.yaml:4: metadata.name cannot be"},
 		{head + "<<<<<<< HEAD\na: 1\n=======\n", "f.yaml:5: holds a merge conflict marker"},
 		{head + "data:\n  a: caf\xe9\n", "f.yaml:6: is not valid UTF-8"},
+		{"\uFEFF" + head + "data:\n  a: caf\xe9\n", "f.yaml:6: is not valid UTF-8"},
+		{inUTF16(head, binary.LittleEndian), "f.yaml:1: " + unmarked},
+		{inUTF16(head, binary.BigEndian), "f.yaml:1: " + unmarked},
+		{inUTF16("é: 1\n", binary.LittleEndian), "f.yaml:1: " + unmarked},
+		{inUTF16("\uFEFF"+head+"data:\n  a: b", binary.LittleEndian) + "c", "f.yaml: is UTF-16 that ends in half a character"},
 		{head + "data: \x1b\n", "f.yaml:5: holds the control character U+001B"},
 		{head + "a: &a [*a]\n", "over the limit: values are nested"},
 		{head + "---\n" + encrypted, "f.yaml:6: is encrypted with SOPS"},

@@ -2,12 +2,13 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
@@ -64,53 +65,50 @@ func checkContent(file string, data []byte) error {
 	return nil
 }
 
-// Text returns a file as UTF-8 with LF line ends and no byte order mark,
-// however an editor saved it. Line numbers stay the same.
+// Text returns a file as UTF-8 with LF line ends and no byte order mark. The
+// file is UTF-8, unless its mark says UTF-16. Line numbers stay the same.
 func Text(file string, data []byte) ([]byte, error) {
 	if err := checkContent(file, data); err != nil {
 		return nil, err
 	}
-	if order := utf16Order(data); order != nil {
-		if len(data)%2 != 0 {
-			return nil, notText(file, 0, "is UTF-16 that ends in half a character")
-		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
+	// Unlike the UTF-8 decoder, Nop leaves invalid bytes for checkCharacters to report.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, FileError(file, err)
 	}
-	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
-	// The last pair mends files that were joined with cat, marks and all.
+	// The decoder replaces a stray last byte, which would change the last value unnoticed.
+	if replaced := []byte("\uFFFD"); len(data)%2 != 0 && bytes.HasSuffix(text, replaced) && !bytes.HasSuffix(data, replaced) {
+		return nil, notText(file, 0, "is UTF-16 that ends in half a character")
+	}
+	// The last pair removes the marks inside files that were joined with cat.
 	for _, pair := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\n" + byteOrderMark, "\n"}} {
-		if bytes.Contains(data, []byte(pair[0])) {
-			data = bytes.ReplaceAll(data, []byte(pair[0]), []byte(pair[1]))
+		if bytes.Contains(text, []byte(pair[0])) {
+			text = bytes.ReplaceAll(text, []byte(pair[0]), []byte(pair[1]))
 		}
 	}
-	for i := 0; i < len(data); i++ {
-		switch c := data[i]; {
+	if err := checkCharacters(file, text); err != nil {
+		return nil, err
+	}
+	return text, nil
+}
+
+// checkCharacters refuses invalid UTF-8, and control characters other than newline and tab.
+func checkCharacters(file string, text []byte) error {
+	// This comes first, since such a file's other bytes would be blamed for the wrong cause.
+	if i := bytes.IndexByte(text, 0); i >= 0 {
+		return notText(file, lineAt(text, i), "holds the control character U+0000: it may be UTF-16 with no byte order mark, or UTF-32")
+	}
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
 		case c >= utf8.RuneSelf:
-			_, size := utf8.DecodeRune(data[i:])
+			_, size := utf8.DecodeRune(text[i:])
 			if size == 1 {
-				return nil, notText(file, lineAt(data, i), "is not valid UTF-8")
+				return notText(file, lineAt(text, i), "is not valid UTF-8")
 			}
 			i += size - 1
 		case c < ' ' && c != '\n' && c != '\t':
-			return nil, notText(file, lineAt(data, i), fmt.Sprintf("holds the control character %U", c))
+			return notText(file, lineAt(text, i), fmt.Sprintf("holds the control character %U", c))
 		}
-	}
-	return data, nil
-}
-
-// utf16Order tells UTF-16 by its mark, or by the zero half of a first ASCII character.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
 	}
 	return nil
 }
