@@ -2,12 +2,18 @@ package loop
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -15,62 +21,132 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
+const (
+	maxEventRunes = 1000
+	// eventFlushTimeout is how long queued Events may delay a shutdown.
+	eventFlushTimeout = 2 * time.Second
+	// flushReason marks the end of the queue. client-go has no other way to
+	// tell that all before it has been sent. Such an Event is never written.
+	flushReason = "Flush"
+)
+
+// keepEveryEvent turns off client-go's spam filter and aggregation. All of a
+// bundle's Events are about one object, so by default the 26th would be dropped,
+// and from the 10th on, different errors would overwrite each other. The journal
+// already reports each thing once. Exact repeats still raise one Event's count.
+var keepEveryEvent = record.CorrelatorOptions{
+	BurstSize: math.MaxInt32,
+	QPS:       math.MaxInt32,
+	MaxEvents: 2, // Never reached, as each group has one message.
+	KeyFunc: func(event *corev1.Event) (group, message string) {
+		group, message = record.EventAggregatorByReasonFunc(event)
+		return group + message, message
+	},
+}
+
 // recorder writes Events about a bundle's inventory, which needs rights in the
 // state namespace only. It never holds up a pass: when it falls behind, it drops Events.
 type recorder struct {
-	cluster *cluster.Cluster
-	queue   chan *corev1.Event
-	done    chan struct{}
-	giveUp  context.CancelFunc
+	cluster     *cluster.Cluster
+	broadcaster record.EventBroadcaster
+	events      record.EventRecorder
+	flushed     <-chan struct{}
+	cancel      context.CancelFunc
 	// uids maps a bundle to the UID of its inventory, by which kubectl describe finds Events.
 	uids sync.Map
 }
 
+// startRecorder returns a recorder that works until it is closed, even after ctx has ended.
 func startRecorder(ctx context.Context, c *cluster.Cluster, log *logrus.Logger) *recorder {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	r := &recorder{cluster: c, queue: make(chan *corev1.Event, 256), done: make(chan struct{}), giveUp: cancel}
-	go func() {
-		defer close(r.done)
-		warned := false
-		for event := range r.queue {
-			_, err := c.Core.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{FieldManager: object.StateManager})
-			if cluster.IgnoreAbsent(err) != nil && !cluster.Transient(err) && ctx.Err() == nil && !warned {
-				log.WithError(err).Warn("Events cannot be recorded")
-				warned = true
-			}
-		}
-	}()
-	return r
+	sink := &eventSink{ctx: ctx, client: c.Core.Events(c.StateNamespace), log: log, flushed: make(chan struct{})}
+	// The queue waits while one Event is retried, so the default of 10 seconds is too long.
+	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(keepEveryEvent), record.WithSleepDuration(time.Second))
+	broadcaster.StartRecordingToSink(sink)
+	return &recorder{
+		cluster:     c,
+		broadcaster: broadcaster,
+		events:      broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: object.StateManager}),
+		flushed:     sink.flushed,
+		cancel:      cancel,
+	}
 }
 
+// locate notes the metadata of a bundle's inventory, if it has been stored.
 func (r *recorder) locate(bundle string, head metav1.ObjectMeta) {
 	if head.UID != "" {
-		r.uids.Store(bundle, head)
+		r.uids.Store(bundle, head.UID)
 	}
 }
 
+// record queues an Event, and returns at once.
 func (r *recorder) record(bundle, eventType, reason, message string) {
-	id, now := inventory.ID(r.cluster, bundle), metav1.Now()
-	stored, _ := r.uids.Load(bundle)
-	head, _ := stored.(metav1.ObjectMeta)
-	if runes := []rune(message); len(runes) > 1000 {
-		message = string(runes[:1000])
+	id := inventory.ID(r.cluster, bundle)
+	about := &corev1.ObjectReference{APIVersion: "v1", Kind: id.Kind, Namespace: id.Namespace, Name: id.Name}
+	if uid, ok := r.uids.Load(bundle); ok {
+		about.UID = uid.(types.UID)
 	}
-	select {
-	case r.queue <- &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: id.Namespace, GenerateName: "evenkeel-" + bundle + "-"},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, UID: head.UID},
-		Type:           eventType, Reason: reason, Message: problem.Printable(message),
-		Source:         corev1.EventSource{Component: object.StateManager},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}:
-	default:
+	if runes := []rune(message); len(runes) > maxEventRunes {
+		message = string(runes[:maxEventRunes])
 	}
+	r.events.Event(about, eventType, reason, problem.Printable(message))
 }
 
-// close sends what is queued, if that takes no more than a moment.
+// close sends what is queued, for up to eventFlushTimeout. Call it once.
 func (r *recorder) close() {
-	close(r.queue)
-	time.AfterFunc(2*time.Second, r.giveUp)
-	<-r.done
+	r.events.Event(&corev1.ObjectReference{}, corev1.EventTypeNormal, flushReason, "")
+	select {
+	case <-r.flushed:
+	case <-time.After(eventFlushTimeout):
+	}
+	r.cancel()
+	r.broadcaster.Shutdown()
+}
+
+// eventSink is the record.EventSink for the state namespace. client-go's own
+// cannot be cancelled, and loses every repeat where it may not patch.
+type eventSink struct {
+	ctx     context.Context
+	client  corev1client.EventInterface
+	log     *logrus.Logger
+	warning sync.Once
+	flushed chan struct{}
+}
+
+func (s *eventSink) Create(event *corev1.Event) (*corev1.Event, error) {
+	if event.Reason == flushReason {
+		close(s.flushed)
+		return event, nil
+	}
+	// client-go names an Event by the time, which two of them can share.
+	event = event.DeepCopy()
+	event.ObjectMeta = metav1.ObjectMeta{Namespace: event.Namespace, GenerateName: event.InvolvedObject.Name + "-"}
+	created, err := s.client.Create(s.ctx, event, metav1.CreateOptions{FieldManager: object.StateManager})
+	return created, s.warnOnce(err)
+}
+
+// Patch counts a repeat. Without the right to patch, the repeat becomes an Event of its own.
+func (s *eventSink) Patch(event *corev1.Event, patch []byte) (*corev1.Event, error) {
+	patched, err := s.client.Patch(s.ctx, event.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: object.StateManager})
+	if !apierrors.IsForbidden(err) {
+		return patched, s.warnOnce(err)
+	}
+	single := event.DeepCopy()
+	single.Count = 1
+	single.FirstTimestamp = single.LastTimestamp
+	return s.Create(single)
+}
+
+// Update is part of the interface, but client-go does not call it.
+func (s *eventSink) Update(event *corev1.Event) (*corev1.Event, error) {
+	return s.client.Update(s.ctx, event, metav1.UpdateOptions{FieldManager: object.StateManager})
+}
+
+// warnOnce returns err, and logs the first one that will not go away by itself.
+// "Not found" does: it is an Event that has expired, or a namespace not yet made.
+func (s *eventSink) warnOnce(err error) error {
+	if cluster.IgnoreAbsent(err) != nil && !cluster.Transient(err) && s.ctx.Err() == nil {
+		s.warning.Do(func() { s.log.WithError(err).Warn("Events cannot be recorded") })
+	}
+	return err
 }

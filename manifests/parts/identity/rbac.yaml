@@ -18,7 +18,7 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, update, patch, delete]
-# What happened, for kubectl events.
+# What happened, for kubectl events. A repeat is counted with a patch.
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
