@@ -27,58 +27,60 @@ type local struct {
 	options Options
 	cache   *snapshot.Cache
 
-	// The last tree of working files, with where it was and what was read from it.
+	// last is the latest tree of working files, and root its directory. disks
+	// record what was read from it, which tells whether it has changed.
 	last  Tree
 	root  string
 	disks []*treefs.Disk
 }
 
-// site is where a local source lies. Links are followed anew at each fetch,
+// localPath is where a local source lies. Links are followed anew at each fetch,
 // since tools such as git-sync publish a revision by swapping one.
-type site struct {
+type localPath struct {
 	repo *gitdir.Repository // nil outside any
 	root string
 	path string // in root
-	// rootless marks a directory that is the root only for want of a better one.
+	// rootless marks a directory in no checkout that was given without --path. See Tree.Outer.
 	rootless bool
 }
 
-func (l *local) locate() (site, error) {
+func (l *local) locate() (localPath, error) {
 	given, err := filepath.Abs(l.name)
 	if err != nil {
-		return site{}, err
+		return localPath{}, err
 	}
 	name, err := filepath.EvalSymlinks(given)
 	if errors.Is(err, os.ErrNotExist) {
-		return site{}, problem.Hint(errors.New("no such file or directory"), "a source is a directory, a file, a git URL or flux://NAMESPACE/NAME")
+		return localPath{}, problem.Hint(errors.New("no such file or directory"), "a source is a directory, a file, a git URL or flux://NAMESPACE/NAME")
 	}
 	if err != nil {
-		return site{}, err
+		return localPath{}, err
 	}
 	stat, err := os.Stat(name)
 	if err != nil {
-		return site{}, err
+		return localPath{}, err
 	}
 	if !stat.IsDir() && l.options.Path != "" {
-		return site{}, problem.Hint(errors.New("is a file, so --path has no meaning"), "leave --path out, or name a directory")
+		return localPath{}, problem.Hint(errors.New("is a file, so --path has no meaning"), "leave --path out, or name a directory")
 	}
-	s := site{root: name}
-	if s.repo, err = gitdir.Find(name); err != nil {
-		return site{}, err
+	loc := localPath{root: name}
+	loc.repo, err = gitdir.Find(name)
+	if err != nil {
+		return localPath{}, err
 	}
 	switch {
-	case s.repo != nil:
-		s.root = s.repo.Root
+	case loc.repo != nil:
+		loc.root = loc.repo.Root
 	case given != name && leavesCheckout(given):
-		return site{}, problem.Hint(fmt.Errorf("is a symbolic link that %w", treefs.ErrEscapes), "if that is meant, name %s itself", name)
+		return localPath{}, problem.Hint(fmt.Errorf("is a symbolic link that %w", treefs.ErrEscapes), "if that is meant, name %s itself", name)
 	case !stat.IsDir():
-		s.root = filepath.Dir(name)
+		loc.root = filepath.Dir(name)
 	default:
-		s.rootless = l.options.Path == ""
+		loc.rootless = l.options.Path == ""
 	}
-	inside, err := filepath.Rel(s.root, name)
-	s.path = path.Join(filepath.ToSlash(inside), l.options.Path)
-	return s, err
+	inside, err := filepath.Rel(loc.root, name)
+	loc.path = path.Join(filepath.ToSlash(inside), l.options.Path)
+	return loc, err
 }
 
 // leavesCheckout reports whether a path that ends outside any checkout began in
@@ -90,69 +92,72 @@ func leavesCheckout(given string) bool {
 }
 
 func (l *local) fetch(ctx context.Context) (*Tree, error) {
-	s, err := l.locate()
+	loc, err := l.locate()
 	if err != nil {
 		return nil, err
 	}
-	defer s.repo.Close()
-	if l.options.Ref == "" && (s.repo == nil || !s.repo.Bare) {
-		return l.working(s)
+	defer loc.repo.Close()
+	if l.options.Ref == "" && (loc.repo == nil || !loc.repo.Bare) {
+		return l.working(loc)
 	}
-	if s.repo == nil {
+	if loc.repo == nil {
 		return nil, problem.Hint(errNoCheckout, "leave out --ref")
 	}
-	commit, err := s.repo.Resolve(l.options.Ref)
+	commit, err := loc.repo.Resolve(l.options.Ref)
 	if err != nil {
 		return nil, err
 	}
-	return l.committed(ctx, s, commit)
+	return l.committed(ctx, loc, commit)
 }
 
 func (l *local) base(ctx context.Context, ref string) (*Tree, error) {
-	s, err := l.locate()
+	loc, err := l.locate()
 	if err != nil {
 		return nil, err
 	}
-	defer s.repo.Close()
-	if s.repo == nil {
+	defer loc.repo.Close()
+	if loc.repo == nil {
 		return nil, problem.Hint(errNoCheckout, "--base needs a checkout or a git URL")
 	}
-	commit, err := s.repo.MergeBase(ctx, cmp.Or(l.options.Ref, "HEAD"), ref)
+	commit, err := loc.repo.MergeBase(ctx, cmp.Or(l.options.Ref, "HEAD"), ref)
 	if err != nil {
 		return nil, err
 	}
-	return l.committed(ctx, s, commit)
+	return l.committed(ctx, loc, commit)
 }
 
-func (l *local) committed(ctx context.Context, s site, commit plumbing.Hash) (*Tree, error) {
-	t, err := commitTree(ctx, l.cache, s.repo, commit, s.path)
+func (l *local) committed(ctx context.Context, loc localPath, commit plumbing.Hash) (*Tree, error) {
+	t, err := commitTree(ctx, l.cache, loc.repo, commit, loc.path)
 	if err != nil {
 		return nil, err
 	}
-	return s.identify(t), nil
+	return loc.identify(t), nil
 }
 
 // working returns the files as they are, committed or not.
-func (l *local) working(s site) (*Tree, error) {
-	t := &Tree{Path: s.path}
+func (l *local) working(loc localPath) (*Tree, error) {
+	t := &Tree{Path: loc.path}
 	var unfetched func(string) bool
-	if s.repo != nil {
-		t.Revision, unfetched = s.repo.Head(), s.repo.Unfetched()
-		s.identify(t)
+	if loc.repo != nil {
+		t.Revision = loc.repo.Head()
+		unfetched = loc.repo.Unfetched()
+		loc.identify(t)
 	}
-	if s.root == l.root && t.Path == l.last.Path && t.Revision == l.last.Revision && t.Repository == l.last.Repository &&
-		!slices.ContainsFunc(l.disks, (*treefs.Disk).Changed) {
-		t.FS, t.Version = l.last.FS, l.last.Version
+	samePlace := loc.root == l.root && t.Path == l.last.Path && t.Revision == l.last.Revision && t.Repository == l.last.Repository
+	if samePlace && !slices.ContainsFunc(l.disks, (*treefs.Disk).Changed) {
+		t.FS = l.last.FS
+		t.Version = l.last.Version
 		if l.last.Outer != nil {
 			t.Outer = new(*l.last.Outer)
 		}
 		return t, nil
 	}
-	disks := []*treefs.Disk{treefs.NewDisk(s.root, unfetched)}
-	t.FS, t.Version = treefs.New(disks[0], ".", treefs.DefaultLimits), rand.Text()
-	if s.rootless {
-		volume := filepath.VolumeName(s.root) + string(filepath.Separator)
-		inside, err := filepath.Rel(volume, s.root)
+	disks := []*treefs.Disk{treefs.NewDisk(loc.root, unfetched)}
+	t.FS = treefs.New(disks[0], ".", treefs.DefaultLimits)
+	t.Version = rand.Text()
+	if loc.rootless {
+		volume := filepath.VolumeName(loc.root) + string(filepath.Separator)
+		inside, err := filepath.Rel(volume, loc.root)
 		if err != nil {
 			return nil, err
 		}
@@ -160,17 +165,20 @@ func (l *local) working(s site) (*Tree, error) {
 		disks = append(disks, treefs.NewDisk(volume, nil))
 		t.Outer = &Tree{FS: treefs.New(disks[1], inside, treefs.DefaultLimits), Path: inside, Version: t.Version}
 	}
-	l.last, l.root, l.disks = *t, s.root, disks
+	l.last = *t
+	l.root = loc.root
+	l.disks = disks
 	return t, nil
 }
 
 // identify names t after the checkout's origin, or its path if it has none.
-func (s site) identify(t *Tree) *Tree {
-	names := s.repo.Names()
-	if origin, _ := s.repo.Remotes(); origin != nil && !s.repo.Bare {
+func (loc localPath) identify(t *Tree) *Tree {
+	names := loc.repo.Names()
+	if origin, _ := loc.repo.Remotes(); origin != nil && !loc.repo.Bare {
 		names = slices.Insert(names, 0, origin.Repository())
 		t.home = *origin
-		t.home.User, t.home.Password = "", ""
+		t.home.User = ""
+		t.home.Password = ""
 	}
 	return t.named(names...)
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
 )
 
-// searchDepths are the lengths of history in which a commit that cannot be asked
-// for by name is sought. 0 is all of it.
+// searchDepths are the depths of history to download, in turn, in search of a
+// commit that the server will not send by name. 0 is all of it.
 var searchDepths = []int{32, 1024, 0}
 
 // remote is a repository on a git server.
@@ -47,7 +47,7 @@ func (r *remote) get(ctx context.Context, ref string) (*snapshot.Snapshot, error
 		}
 	}
 	d := &download{remote: r}
-	defer d.hangUp()
+	defer d.close()
 	if err := d.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -65,31 +65,33 @@ func (r *remote) get(ctx context.Context, ref string) (*snapshot.Snapshot, error
 type download struct {
 	*remote
 	session *gitnet.Session
-	spent   bool
+	// used is set once session has had its one download.
+	used bool
 }
 
-// connect makes sure of a session that has not had its one download.
+// connect opens a session, unless there is an unused one.
 func (d *download) connect(ctx context.Context) (err error) {
-	if d.session != nil && !d.spent {
+	if d.session != nil && !d.used {
 		return nil
 	}
-	d.hangUp()
+	d.close()
 	d.session, err = gitnet.Dial(ctx, d.address, d.options.Auth)
-	d.spent = false
+	d.used = false
 	return err
 }
 
-func (d *download) hangUp() {
+func (d *download) close() {
 	if d.session != nil {
 		d.session.Close()
 	}
 }
 
+// pack downloads req. The server may leave out what earlier holds, unless that is nil.
 func (d *download) pack(ctx context.Context, req gitnet.Request, earlier *snapshot.Snapshot) (pack *snapshot.Pack, err error) {
 	if err := d.connect(ctx); err != nil {
 		return nil, err
 	}
-	d.spent = true
+	d.used = true
 	if earlier != nil {
 		req.Have = plumbing.NewHash(earlier.ID)
 	}
@@ -100,8 +102,8 @@ func (d *download) pack(ctx context.Context, req gitnet.Request, earlier *snapsh
 	return pack, err
 }
 
-// commit gets one commit without its history, and without the files that it
-// shares with the last one. Should that fail, it asks plainly for all of them.
+// commit downloads one commit without its history, and without the files that it
+// shares with the last cached one. If that fails, it retries for all of the files.
 func (d *download) commit(ctx context.Context, tip gitnet.Tip) (*snapshot.Snapshot, error) {
 	if files := d.cache.Get(tip.Commit.String()); files != nil {
 		return files, nil

@@ -38,14 +38,15 @@ type Options struct {
 // Source is a place to read trees from. It is safe for concurrent use.
 type Source struct {
 	display string
-	home    address.Address
+	address address.Address
 	options Options
 
 	mu     sync.Mutex
 	origin origin
 }
 
-// origin is one kind of source.
+// origin is one kind of source: local, onDisk, remote or published. Its methods
+// are those of Source, which makes one call at a time.
 type origin interface {
 	fetch(ctx context.Context) (*Tree, error)
 	base(ctx context.Context, ref string) (*Tree, error)
@@ -54,11 +55,11 @@ type origin interface {
 // Open checks a location and its options. It sends no request.
 func Open(location string, options Options) (*Source, error) {
 	a, err := address.Parse(location)
-	if err != nil && location != "" {
-		err = fmt.Errorf("%s: %w", Redact(location), err)
+	if err != nil && location == "" {
+		return nil, err
 	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", Redact(location), err)
 	}
 	return open(Redact(location), a, options)
 }
@@ -72,7 +73,7 @@ func open(display string, a address.Address, options Options) (*Source, error) {
 			return nil, problem.Hint(fmt.Errorf("--path %s leaves the source", given), "give a path inside it, without ..")
 		}
 	}
-	s := &Source{display: display, home: a, options: options}
+	s := &Source{display: display, address: a, options: options}
 	if err := revision.Check(options.Ref); err != nil {
 		return nil, fmt.Errorf("--ref: %w", err)
 	}
@@ -139,6 +140,7 @@ func (s *Source) Watch(ctx context.Context) <-chan struct{} {
 	return changed
 }
 
+// finish checks what an origin returned, and gives the tree what Tree.Remote needs.
 func (s *Source) finish(t *Tree, err error) (*Tree, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		// A missing token file must not pass for a path that the revision lacks.
@@ -150,12 +152,14 @@ func (s *Source) finish(t *Tree, err error) (*Tree, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.display, err)
 	}
-	if s.home.Networked() {
-		t.home = s.home
+	if s.address.Networked() {
+		t.home = s.address
 	}
-	t.options, t.local = s.options, s.home.Scheme == address.Local || s.home.Scheme == address.File
+	t.options = s.options
+	t.local = s.address.Scheme == address.Local || s.address.Scheme == address.File
 	if t.Outer != nil {
-		t.Outer.options, t.Outer.local = t.options, t.local
+		t.Outer.options = t.options
+		t.Outer.local = t.local
 	}
 	return t, nil
 }

@@ -41,7 +41,8 @@ type Tree struct {
 	// home is the address that options' credentials are meant for.
 	home    address.Address
 	options Options
-	local   bool
+	// local is set if the files are on this machine, and so may refer to a file:// URL.
+	local bool
 }
 
 // Same reports whether t comes from the repository with the recorded name. Two
@@ -67,7 +68,8 @@ func (t *Tree) Remote(location, ref, path string) (*Source, error) {
 	case !t.home.Trusts(a):
 		options.Auth = Auth{CAFile: options.Auth.CAFile, KnownHostsFile: options.Auth.KnownHostsFile}
 	case a.User == "" && a.Scheme == t.home.Scheme:
-		a.User, a.Password = t.home.User, t.home.Password
+		a.User = t.home.User
+		a.Password = t.home.Password
 	}
 	return open(Redact(location), a, options)
 }

@@ -1,5 +1,5 @@
-// Package configfile reads and checks evenkeel.yaml. It is apart from package
-// config because rendered bundles, and so the manifest reader, refer to that.
+// Package configfile reads and checks evenkeel.yaml. It cannot be part of package
+// config, which the manifest reader that it uses imports.
 package configfile
 
 import (
@@ -45,13 +45,14 @@ func Parse(name string, data []byte) ([]config.Bundle, error) {
 	var f file
 	// Each step relies on the one before, and reports all that it finds.
 	for _, step := range []func(){
-		c.header,
-		func() { c.shape(c.document.Value, reflect.TypeOf(f), nil) },
+		c.checkHeader,
+		func() { c.checkShape(c.document.Value, reflect.TypeOf(f), nil) },
 		func() { c.decode(&f) },
-		func() { c.bundles(f.Bundles) },
+		func() { c.checkBundles(f.Bundles) },
 		func() { f.Bundles = c.order(f.Bundles) },
 	} {
-		if step(); len(c.errs) > 0 {
+		step()
+		if len(c.errs) > 0 {
 			return nil, manifest.Join(c.errs)
 		}
 	}
@@ -72,7 +73,7 @@ func under(path []string, step string) []string { return append(slices.Clip(path
 
 const headerHint = "start it with \"apiVersion: " + apiVersion + "\" and \"kind: " + kind + "\", then list bundles"
 
-func (c *checker) header() {
+func (c *checker) checkHeader() {
 	m, _ := c.document.Value.(object.Map)
 	switch version := object.StringAt(m, "apiVersion"); {
 	case version != apiVersion && strings.HasPrefix(version, "evenkeel.dev/"):
@@ -85,9 +86,9 @@ func (c *checker) header() {
 	}
 }
 
-// shape checks v against the Go type that it will be decoded into. The JSON
+// checkShape checks v against the Go type that it will be decoded into. The JSON
 // decoder would ignore the case of keys, stop at one fault and know no lines.
-func (c *checker) shape(v any, t reflect.Type, path []string) {
+func (c *checker) checkShape(v any, t reflect.Type, path []string) {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -104,25 +105,26 @@ func (c *checker) shape(v any, t reflect.Type, path []string) {
 	}
 	if list, ok := v.([]any); ok && t.Kind() == reflect.Slice {
 		for i, item := range list {
-			c.shape(item, t.Elem(), under(path, strconv.Itoa(i)))
+			c.checkShape(item, t.Elem(), under(path, strconv.Itoa(i)))
 		}
 	}
 	if m, ok := v.(object.Map); ok && t.Kind() == reflect.Struct {
-		c.keys(m, t, path)
+		c.checkKeys(m, t, path)
 	}
 }
 
-func (c *checker) keys(m object.Map, t reflect.Type, path []string) {
+func (c *checker) checkKeys(m object.Map, t reflect.Type, path []string) {
 	var known []string
 	types := map[string]reflect.Type{}
 	for field := range t.Fields() {
 		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "-" {
-			known, types[key] = append(known, key), field.Type
+			known = append(known, key)
+			types[key] = field.Type
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(m)) {
 		if fieldType, ok := types[key]; ok {
-			c.shape(m[key], fieldType, under(path, key))
+			c.checkShape(m[key], fieldType, under(path, key))
 		} else {
 			c.fail(under(path, key), problem.Hint(fmt.Errorf("unknown key %q", key), "the keys here are %s", strings.Join(known, ", ")))
 		}

@@ -72,7 +72,8 @@ func checkLabel(fail report, what, value string, keys ...string) {
 func checkServiceAccount(b config.Bundle, fail report) {
 	namespace, name, qualified := strings.Cut(b.ServiceAccount, "/")
 	if !qualified {
-		namespace, name = b.Namespace, b.ServiceAccount
+		namespace = b.Namespace
+		name = b.ServiceAccount
 	}
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
 		fail(problem.Hint(fmt.Errorf("invalid serviceAccount %q", b.ServiceAccount),
@@ -111,7 +112,7 @@ func (c *checker) reportFor(index int) report {
 	}
 }
 
-func (c *checker) bundles(bundles []config.Bundle) {
+func (c *checker) checkBundles(bundles []config.Bundle) {
 	if len(bundles) == 0 {
 		c.fail([]string{"bundles"}, errors.New("lists no bundles"))
 	}
@@ -144,7 +145,8 @@ func (c *checker) order(bundles []config.Bundle) []config.Bundle {
 	}
 	var ordered []config.Bundle
 	var trail []string
-	entered, placed := map[string]bool{}, map[string]bool{}
+	entered := map[string]bool{}
+	placed := map[string]bool{}
 	var place func(name string)
 	place = func(name string) {
 		if placed[name] || len(c.errs) > 0 {
@@ -155,11 +157,13 @@ func (c *checker) order(bundles []config.Bundle) []config.Bundle {
 			c.reportFor(index[name])(fmt.Errorf("dependsOn forms a cycle: %s", strings.Join(cycle, " -> ")), "dependsOn")
 			return
 		}
-		entered[name], trail = true, append(trail, name)
+		entered[name] = true
+		trail = append(trail, name)
 		for _, needed := range bundles[index[name]].DependsOn {
 			place(needed)
 		}
-		placed[name], trail = true, trail[:len(trail)-1]
+		placed[name] = true
+		trail = trail[:len(trail)-1]
 		ordered = append(ordered, bundles[index[name]])
 	}
 	for _, b := range bundles {

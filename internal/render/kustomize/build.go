@@ -35,13 +35,14 @@ func Runs() int64 { return runs.Load() }
 func (s *snapshot) build() ([]byte, error) {
 	objects, err := guarded(s.objects)
 	if err != nil {
+		// The whole kustomization may be one that the caller can do without.
 		var found findings
 		var text []byte
 		for _, in := range s.inputs() {
 			text = append(append(text, in.data...), '\n')
 		}
-		if errors.Is(err, manifest.ErrEncrypted) || !s.dispense(&found, err, text) {
-			return nil, s.blame(err)
+		if errors.Is(err, manifest.ErrEncrypted) || !s.skip(&found, err, text) {
+			return nil, s.withFile(err)
 		}
 		s.warnings = found.warnings
 	}
@@ -50,13 +51,13 @@ func (s *snapshot) build() ([]byte, error) {
 
 func (s *snapshot) objects() ([]bundle.Object, error) {
 	if err := s.vet(); err != nil {
-		return nil, placed{err}
+		return nil, fileError{err}
 	}
 	built, err := s.run(true)
 	if err != nil {
 		return nil, err
 	}
-	if !s.keepOrigins && s.leaks(built) {
+	if !s.keepOrigins && s.leaksOrigins(built) {
 		again, err := s.run(false)
 		if err != nil {
 			return nil, err
@@ -70,8 +71,8 @@ func (s *snapshot) objects() ([]bundle.Object, error) {
 	var found findings
 	for _, b := range built {
 		more, err := s.finish(b)
-		if err != nil && !s.dispense(&found, err, b.json) {
-			return nil, placed{err}
+		if err != nil && !s.skip(&found, err, b.json) {
+			return nil, fileError{err}
 		}
 		objects = append(objects, more...)
 	}
@@ -85,22 +86,24 @@ type output struct {
 	origin bundle.Origin
 }
 
-// leaks reports whether the kustomization copied our request for origins into
+// leaksOrigins reports whether the kustomization copied our request for origins into
 // an object, as a replacement of all annotations does.
-func (s *snapshot) leaks(built []output) bool {
+func (s *snapshot) leaksOrigins(built []output) bool {
 	return slices.ContainsFunc(built, func(b output) bool { return bytes.Contains(b.json, []byte(originAnnotation)) })
 }
 
+// run calls kustomize. withOrigins has it annotate each object with its file.
 func (s *snapshot) run(withOrigins bool) ([]output, error) {
 	files, err := s.fileSystem(withOrigins)
 	if err != nil {
 		return nil, err
 	}
+	lockSchema := shareSchema
 	if s.ownSchema {
-		defer ownSchema()()
-	} else {
-		defer shareSchema()()
+		lockSchema = ownSchema
 	}
+	release := lockSchema()
+	defer release()
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified // as the command has it
 	// The snapshot is the restriction. Flux lifts this one too.
@@ -122,12 +125,13 @@ func (s *snapshot) run(withOrigins bool) ([]output, error) {
 			outputs[i].json, err = res.MarshalJSON()
 		}
 		if err != nil {
-			return nil, placed{fmt.Errorf("%s: %s", outputs[i].origin, s.scrub(tidy(err.Error())))}
+			return nil, fileError{fmt.Errorf("%s: %s", outputs[i].origin, s.scrub(stripInput(err.Error())))}
 		}
 	}
 	return outputs, nil
 }
 
+// finish checks one of kustomize's objects as a plain manifest is checked.
 func (s *snapshot) finish(b output) ([]bundle.Object, error) {
 	var m object.Map
 	if err := json.Unmarshal(b.json, &m); err != nil {
@@ -228,7 +232,8 @@ func (s *snapshot) fileSystem(withOrigins bool) (*memory, error) {
 		m.files[name] = in.served
 	}
 	buildMetadata := s.root.spec.BuildMetadata
-	if s.keepOrigins = slices.Contains(buildMetadata, types.OriginAnnotations); withOrigins && !s.keepOrigins {
+	s.keepOrigins = slices.Contains(buildMetadata, types.OriginAnnotations)
+	if withOrigins && !s.keepOrigins {
 		buildMetadata = slices.Concat(buildMetadata, []string{types.OriginAnnotations})
 	}
 	for dir, l := range s.layers {

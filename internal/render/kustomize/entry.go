@@ -89,7 +89,8 @@ func decode(data []byte) (Result, error) {
 	if len(lines) == 0 || json.Unmarshal(lines[0], &h) != nil || h.Format != entryFormat {
 		return Result{}, errors.New("not a cache entry of this version")
 	}
-	objects, errs := make([]bundle.Object, len(lines)-1), make([]error, len(lines)-1)
+	objects := make([]bundle.Object, len(lines)-1)
+	errs := make([]error, len(lines)-1)
 	parallel.Each(len(objects), func(i int) {
 		var r record
 		errs[i] = json.Unmarshal(lines[i+1], &r)

@@ -12,15 +12,15 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// placed is an error that starts with its file.
-type placed struct{ error }
+// fileError is an error that starts with its file.
+type fileError struct{ error }
 
-func (p placed) Unwrap() error { return p.error }
+func (e fileError) Unwrap() error { return e.error }
 
-// blame puts an error that names no file down to the kustomization.
-func (s *snapshot) blame(err error) error {
-	if p := new(placed); errors.As(err, p) {
-		return p.error
+// withFile puts the kustomization's name before an error that names no file.
+func (s *snapshot) withFile(err error) error {
+	if named, ok := errors.AsType[fileError](err); ok {
+		return named.error
 	}
 	return fmt.Errorf("%s: %w", s.root.file, err)
 }
@@ -28,8 +28,8 @@ func (s *snapshot) blame(err error) error {
 var (
 	// Kustomize wraps an error once for each base on the way to it, and first
 	// says that it tried to read the directory as a file.
-	descent = regexp.MustCompile(`(?s)^.*(?:recursed accumulation of path|couldn't make target for path) '([^']*)': `)
-	detours = regexp.MustCompile(`accumulating (resources|components): |recursed |accumulateDirectory: "|` +
+	basePrefix = regexp.MustCompile(`(?s)^.*(?:recursed accumulation of path|couldn't make target for path) '([^']*)': `)
+	wrappers   = regexp.MustCompile(`accumulating (resources|components): |recursed |accumulateDirectory: "|` +
 		`accumulation err='accumulating resources from '[^']*': file does not exist': |accumulation err='|` +
 		`': must build at directory: .*$`)
 	configDump = regexp.MustCompile("(?s) with config: `.*`")
@@ -42,28 +42,29 @@ var (
 
 // explain reduces an error of kustomize to the file it is about and the cause.
 func (s *snapshot) explain(err error) error {
-	text, where := err.Error(), s.root.file
-	if found := descent.FindStringSubmatch(text); found != nil {
+	text := err.Error()
+	where := s.root.file
+	if found := basePrefix.FindStringSubmatch(text); found != nil {
 		if l := s.layers[filepath.ToSlash(found[1])]; l != nil {
 			where = l.file
 		}
 		text = text[len(found[0]):]
 	}
-	text = generatorDump.ReplaceAllString(detours.ReplaceAllString(text, ""), "the generated $1/$2 ")
-	cause := s.scrub(tidy(text))
+	text = generatorDump.ReplaceAllString(wrappers.ReplaceAllString(text, ""), "the generated $1/$2 ")
+	cause := s.scrub(stripInput(text))
 	for _, m := range s.mounts() {
 		cause = strings.ReplaceAll(cause, strings.TrimSuffix(place{m, m.home}.staged(), "/")+"/", m.label)
 	}
-	if err := s.blamePatch(text, cause); err != nil {
-		return placed{err}
+	if err := s.patchError(text, cause); err != nil {
+		return fileError{err}
 	}
-	return placed{fmt.Errorf("%s: %s", where, cause)}
+	return fileError{fmt.Errorf("%s: %s", where, cause)}
 }
 
-// blamePatch finds the patch that a message is about, if only one fits it.
-func (s *snapshot) blamePatch(text, cause string) error {
+// patchError names the patch that a message is about. It returns nil unless exactly one fits.
+func (s *snapshot) patchError(text, cause string) error {
 	unmatched := unmatchedPatch.FindStringSubmatch(text)
-	var suspects []error
+	var candidates []error
 	for _, in := range s.inputs() {
 		if in.roles&asPatch == 0 {
 			continue
@@ -74,17 +75,17 @@ func (s *snapshot) blamePatch(text, cause string) error {
 		for _, w := range in.objects {
 			switch {
 			case unmatched != nil && w.id.Kind == unmatched[1] && w.id.Name == unmatched[2]:
-				suspects = append(suspects, problem.Hint(fmt.Errorf("%s: the patch matches no single %s", w.origin, w.id),
+				candidates = append(candidates, problem.Hint(fmt.Errorf("%s: the patch matches no single %s", w.origin, w.id),
 					"a patch's apiVersion, kind, name and namespace must be those of its object"))
 			case w.path != "" && slices.Contains(strings.FieldsFunc(cause, func(r rune) bool { return strings.ContainsRune(` '":`, r) }), w.path):
-				suspects = append(suspects, fmt.Errorf("%s: %s", w.origin, cause))
+				candidates = append(candidates, fmt.Errorf("%s: %s", w.origin, cause))
 			}
 		}
 	}
-	if len(suspects) != 1 {
+	if len(candidates) != 1 {
 		return nil
 	}
-	return suspects[0]
+	return candidates[0]
 }
 
 func (s *snapshot) mounts() []*mount {
@@ -95,8 +96,8 @@ func (s *snapshot) mounts() []*mount {
 	return mounts
 }
 
-// tidy cuts from a message the parts in which kustomize quotes its input.
-func tidy(text string) string {
+// stripInput cuts from a message the parts in which kustomize quotes its input.
+func stripInput(text string) string {
 	text = configDump.ReplaceAllString(text, "")
 	text = literals.ReplaceAllString(text, "literals")
 	text = strings.NewReplacer(`\n`, "\n", `\"`, `"`).Replace(text)

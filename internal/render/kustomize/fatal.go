@@ -24,7 +24,7 @@ func trapFatal() {
 	}
 }
 
-// Write passes on everything but kustomize's last words.
+// Write panics if kustomize called log.Fatal, and passes everything else on.
 func (t fatalTrap) Write(p []byte) (int, error) {
 	var callers [8]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])

@@ -98,7 +98,7 @@ func Build(ctx context.Context, tree *source.Tree, dir string, opts Options) (Re
 	})
 }
 
-// abandonAfter is when a build that nobody may be waiting for stops being given files.
+// abandonAfter is when a build's reads start to fail, which is the only way to end one.
 const abandonAfter = 30 * time.Minute
 
 // detached runs work that cannot be interrupted, and stops waiting when ctx ends.
@@ -118,8 +118,8 @@ func detached[T any](ctx context.Context, work func() (T, error)) (T, error) {
 	}
 }
 
-// guarded turns a panic into an error. Only the runtime's own words are passed
-// on, since kustomize's may quote the input.
+// guarded turns a panic into an error. Only a runtime error's text is kept,
+// since kustomize's own panics may quote the input.
 func guarded[T any](work func() (T, error)) (value T, err error) {
 	defer func() {
 		switch cause := recover().(type) {

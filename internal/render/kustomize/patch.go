@@ -33,14 +33,17 @@ func init() {
 
 // Patch is one strategic merge or JSON patch, with the objects that it is for.
 type Patch struct {
+	// where is the patch's file and line.
 	where string
 	// name is the one name that can match, if there is only one.
 	name    string
 	matches func(u *unstructured.Unstructured, namespace string) bool
 	// single is set if the patch names its object, and so must find only one.
 	single bool
-	what   string
+	// what describes the patch's target in messages.
+	what string
 
+	// One of merge and operations is set.
 	merge      object.Map
 	operations jsonpatch.Patch
 }
@@ -71,7 +74,8 @@ func ParsePatches(name string, data []byte, target *config.Target) ([]Patch, err
 func (p *Patch) parse(v any, target *config.Target) error {
 	switch v := v.(type) {
 	case object.Map:
-		if p.merge = v; target == nil {
+		p.merge = v
+		if target == nil {
 			return p.selectNamed()
 		}
 	case []any:
@@ -94,10 +98,13 @@ func (p *Patch) parse(v any, target *config.Target) error {
 func (p *Patch) selectNamed() error {
 	named := &unstructured.Unstructured{Object: p.merge}
 	id := object.IDOf(named)
-	if id.Kind = named.GetKind(); id.Kind == "" || id.Name == "" {
+	id.Kind = named.GetKind()
+	if id.Kind == "" || id.Name == "" {
 		return problem.Hint(errors.New("the patch does not say what it is for"), "give it a kind and a metadata.name, or a target")
 	}
-	p.name, p.single, p.what = id.Name, true, id.String()
+	p.name = id.Name
+	p.single = true
+	p.what = id.String()
 	p.matches = func(u *unstructured.Unstructured, namespace string) bool {
 		return u.GetName() == id.Name && u.GetKind() == id.Kind && (id.Namespace == "" || id.Namespace == namespace) &&
 			(named.GetAPIVersion() == "" || u.GroupVersionKind().Group == id.Group)
@@ -143,9 +150,11 @@ func (p *Patch) selectTarget(t config.Target) error {
 func Apply(ctx context.Context, patches []Patch, objects []bundle.Object, namespace string) ([]bundle.Object, error) {
 	objects = slices.Clone(objects)
 	return detached(ctx, func() ([]bundle.Object, error) {
-		all, byName := make([]int, len(objects)), map[string][]int{}
+		all := make([]int, len(objects))
+		byName := map[string][]int{}
 		for i, o := range objects {
-			all[i], byName[o.GetName()] = i, append(byName[o.GetName()], i)
+			all[i] = i
+			byName[o.GetName()] = append(byName[o.GetName()], i)
 		}
 		for _, p := range patches {
 			candidates := all
@@ -174,8 +183,14 @@ func (p Patch) choose(objects []bundle.Object, candidates []int, namespace strin
 	var matched []int
 	namespaces := map[string]bool{}
 	for _, i := range candidates {
-		if o := objects[i]; o.Unstructured != nil && p.matches(o.Unstructured, cmp.Or(o.GetNamespace(), namespace)) {
-			matched, namespaces[cmp.Or(o.GetNamespace(), namespace)] = append(matched, i), true
+		o := objects[i]
+		if o.Unstructured == nil {
+			continue // An earlier patch deleted it.
+		}
+		effective := cmp.Or(o.GetNamespace(), namespace)
+		if p.matches(o.Unstructured, effective) {
+			matched = append(matched, i)
+			namespaces[effective] = true
 		}
 	}
 	switch {
@@ -199,8 +214,10 @@ func (p Patch) applyTo(o *bundle.Object) error {
 		_, err = p.change(o.Masked, o.Origin)
 		return cmp.Or(err, errors.New("it does not fit a looked-up or generated value"))
 	}
-	if o.Unstructured = patched; o.Masked != nil && patched != nil {
-		if o.Masked, _ = p.change(o.Masked, o.Origin); o.Masked == nil {
+	o.Unstructured = patched
+	if o.Masked != nil && patched != nil {
+		o.Masked, _ = p.change(o.Masked, o.Origin)
+		if o.Masked == nil {
 			o.Masked, _ = manifest.Identity(patched.Object)
 		}
 	}
@@ -244,9 +261,10 @@ func (p Patch) operateOn(u *unstructured.Unstructured) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if data, err = p.operations.Apply(data); err != nil {
+	data, err = p.operations.Apply(data)
+	if err != nil {
 		cause, _, _ := strings.Cut(err.Error(), "map[") // An unknown operation is quoted whole.
-		return nil, errors.New(tidy(cause))
+		return nil, errors.New(stripInput(cause))
 	}
 	return data, nil
 }
@@ -254,7 +272,8 @@ func (p Patch) operateOn(u *unstructured.Unstructured) ([]byte, error) {
 func (p Patch) mergeInto(u *unstructured.Unstructured) ([]byte, error) {
 	// As in kustomize, a merge never changes which object this is.
 	patch := withMetadata(p.merge, object.Map{"name": u.GetName(), "namespace": u.GetNamespace()})
-	patch["apiVersion"], patch["kind"] = u.GetAPIVersion(), u.GetKind()
+	patch["apiVersion"] = u.GetAPIVersion()
+	patch["kind"] = u.GetKind()
 	patchNode, patchErr := kyaml.Parse(string(manifest.Marshal(patch)))
 	node, nodeErr := kyaml.Parse(string(manifest.Marshal(u.Object)))
 	if cmp.Or(patchErr, nodeErr) != nil {
@@ -263,7 +282,7 @@ func (p Patch) mergeInto(u *unstructured.Unstructured) ([]byte, error) {
 	defer shareSchema()()
 	merged, err := patchstrategicmerge.Filter{Patch: patchNode}.Filter([]*kyaml.RNode{node})
 	if err != nil {
-		return nil, errors.New(tidy(err.Error()))
+		return nil, errors.New(stripInput(err.Error()))
 	}
 	if len(merged) == 0 || merged[0].IsNilOrEmpty() {
 		return nil, nil

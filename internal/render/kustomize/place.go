@@ -27,7 +27,8 @@ type mount struct {
 func newMount(tree *source.Tree, at, label string) *mount {
 	m := &mount{tree: tree, fsys: tree.FS, at: at, home: ".", label: label}
 	if tree.Outer != nil {
-		m.fsys, m.home = tree.Outer.FS, tree.Outer.Path
+		m.fsys = tree.Outer.FS
+		m.home = tree.Outer.Path
 	}
 	return m
 }

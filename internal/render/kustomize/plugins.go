@@ -57,10 +57,10 @@ func (r *references) pluginsAt(ctx context.Context, owner *layer, ref string, wh
 	return "./" + relative(owner.staged(), target.staged()), nil
 }
 
-// harmless are the keys of a kustomization that cannot change a path in the
+// pathPreserving are the keys of a kustomization that cannot change a path in the
 // configurations that it gathers. With any other, what was checked need not be
 // what is used.
-var harmless = []string{
+var pathPreserving = []string{
 	"apiVersion", "kind", "metadata", "resources", "bases",
 	"namePrefix", "nameSuffix", "namespace", "commonLabels", "commonAnnotations",
 }
@@ -80,7 +80,7 @@ func (r *references) pluginLayer(l *layer, seen map[*layer]bool) error {
 	seen[l] = true
 	keys, _ := l.document.Value.(object.Map)
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		if !slices.Contains(harmless, key) {
+		if !slices.Contains(pathPreserving, key) {
 			return problem.Hint(fmt.Errorf("%s: %s is not supported in a kustomization that gathers transformers or generators",
 				l.document.Origin(key), key), "write the finished configurations into the files")
 		}
@@ -117,11 +117,12 @@ func (r *references) pluginInput(in *input) error {
 		texts = append(texts, d.YAML())
 		configs, err := parseResources(d.YAML())
 		if err != nil {
-			return fmt.Errorf("%s: %s", d.Origin(), tidy(err.Error()))
+			return fmt.Errorf("%s: %s", d.Origin(), stripInput(err.Error()))
 		}
 		r.configurations(configs, d.Origin())
 	}
-	in.served, in.pinned = joinDocuments(texts), true
+	in.served = joinDocuments(texts)
+	in.pinned = true
 	return nil
 }
 
@@ -178,8 +179,9 @@ func parseInline(entry string, where bundle.Origin) (configs []configuration, is
 	if _, err := manifest.Documents(inlineName(where), []byte(entry), manifest.Options{}); err != nil {
 		return nil, false, err
 	}
-	if configs, err = parseResources([]byte(entry)); err != nil {
-		return nil, false, fmt.Errorf("%s: %s", where, tidy(err.Error()))
+	configs, err = parseResources([]byte(entry))
+	if err != nil {
+		return nil, false, fmt.Errorf("%s: %s", where, stripInput(err.Error()))
 	}
 	return configs, true, nil
 }

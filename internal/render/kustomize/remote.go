@@ -50,7 +50,8 @@ func parseRemote(ref string) (r remote, dir string, ok bool) {
 	if found == nil {
 		return remote{}, "", false
 	}
-	host, rest := found[1], ref[len(found[0]):]
+	host := found[1]
+	rest := ref[len(found[0]):]
 	if lower := strings.ToLower(host); strings.HasPrefix(lower, "github.com") {
 		host = "https://github.com/"
 	} else if !strings.Contains(host, "://") {

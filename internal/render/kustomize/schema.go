@@ -22,6 +22,7 @@ func shareSchema() (release func()) {
 	return schemaUsers.RUnlock
 }
 
+// ownSchema replaces shareSchema for a build that changes the schema.
 func ownSchema() (release func()) {
 	schemaUsers.Lock()
 	openapi.ResetOpenAPI()

@@ -3,7 +3,6 @@ package kustomize
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -48,7 +47,8 @@ func (l *layer) parse(in *input) error {
 		}
 	}
 	fixed := l.spec
-	fixed.ConfigMapGenerator, fixed.SecretGenerator = slices.Clone(fixed.ConfigMapGenerator), slices.Clone(fixed.SecretGenerator)
+	fixed.ConfigMapGenerator = slices.Clone(fixed.ConfigMapGenerator)
+	fixed.SecretGenerator = slices.Clone(fixed.SecretGenerator)
 	fixed.FixKustomization()
 	if fixed.CheckEmpty() != nil {
 		return fmt.Errorf("%s: is empty", in.shown)
@@ -71,7 +71,7 @@ func (l *layer) decodeError(err error) error {
 	if found := wrongType.FindStringSubmatch(err.Error()); found != nil {
 		return fmt.Errorf("%s: %s cannot hold a value of type %s", l.document.Origin(strings.Split(found[2], ".")...), found[2], found[1])
 	}
-	return fmt.Errorf("%s: is not a kustomization: %s", l.document.Origin(), tidy(err.Error()))
+	return fmt.Errorf("%s: is not a kustomization: %s", l.document.Origin(), stripInput(err.Error()))
 }
 
 // findKey returns the path of a key with that name, trying the outermost first.
@@ -96,7 +96,7 @@ func findKey(v any, key string) []string {
 	return nil
 }
 
-// text returns the kustomization with its entries respelt.
+// text returns the kustomization that kustomize reads, with the entries as staging rewrote them.
 func (l *layer) text(buildMetadata []string) ([]byte, error) {
 	spec := l.spec
 	spec.FixKustomization()
@@ -126,7 +126,8 @@ type references struct {
 // settings stages every file that l names besides its resources and components.
 // TestEveryFieldIsAccountedFor fails when kustomize gains a field.
 func (s *snapshot) settings(ctx context.Context, l *layer) error {
-	k, r := &l.spec, references{snapshot: s, layer: l, where: l.document.Origin}
+	k := &l.spec
+	r := references{snapshot: s, layer: l, where: l.document.Origin}
 	s.ownSchema = s.ownSchema || len(k.OpenAPI) > 0
 	if name, ok := k.OpenAPI["path"]; ok {
 		r.path(name, asSettings, "openapi", "path")
@@ -220,7 +221,7 @@ func (r *references) sources(sources types.KvPairSources, secret role, at ...str
 		key, value, ok := strings.Cut(literal, "=")
 		if !ok || key == "" {
 			where := r.where(append(under("literals"), strconv.Itoa(i))...)
-			r.fail(problem.Hint(fmt.Errorf("%s: %w", where, errors.New("a literal has no key")), "write KEY=VALUE"))
+			r.fail(problem.Hint(fmt.Errorf("%s: a literal has no key", where), "write KEY=VALUE"))
 		}
 		if secret != 0 {
 			r.secrets = append(r.secrets, strings.Trim(value, `"'`))

@@ -38,6 +38,7 @@ const (
 
 // input is a file of the snapshot.
 type input struct {
+	// shown is the file's name in messages.
 	shown string
 	roles role
 	data  []byte
@@ -58,7 +59,8 @@ type layer struct {
 	// resources and bases are what it lists, split into files and layers.
 	resources []*input
 	bases     []*layer
-	staging   bool
+	// staging is set while its bases are being staged, so meeting it again is a cycle.
+	staging bool
 }
 
 // snapshot is everything that one build can read.
@@ -72,12 +74,14 @@ type snapshot struct {
 	remotes map[remote]*mount
 
 	size, depth int
-	floating    bool
+	// floating becomes Result.Floating.
+	floating bool
 	// ownSchema is set if a kustomization changes kustomize's global schema.
 	ownSchema bool
 	// keepOrigins is set if the kustomization itself asks for origin annotations.
 	keepOrigins bool
 
+	// secrets are the values that scrub removes from errors.
 	secrets  []string
 	warnings []string
 }
@@ -86,7 +90,8 @@ func stage(ctx context.Context, tree *source.Tree, dir string, opts Options) (*s
 	s := &snapshot{opts: opts, layers: map[string]*layer{}, files: map[string]*input{}, remotes: map[remote]*mount{}}
 	m := newMount(tree, "/repository", "")
 	var err error
-	if s.root, err = s.layerOf(ctx, place{m, path.Join(m.home, dir)}); err != nil {
+	s.root, err = s.layerOf(ctx, place{m, path.Join(m.home, dir)})
+	if err != nil {
 		return nil, err
 	}
 	if s.root.spec.Kind == types.ComponentKind {
@@ -103,7 +108,10 @@ func (s *snapshot) layerOf(ctx context.Context, dir place) (*layer, error) {
 	}
 	s.depth++
 	l.staging = true
-	defer func() { s.depth, l.staging = s.depth-1, false }()
+	defer func() {
+		s.depth--
+		l.staging = false
+	}()
 	if s.depth > maxDepth {
 		return nil, fmt.Errorf("%s: %w: bases are nested more than %d deep", l.file, manifest.ErrLimit, maxDepth)
 	}
@@ -115,7 +123,8 @@ func (s *snapshot) layerOf(ctx context.Context, dir place) (*layer, error) {
 		refs []string
 	}{{"resources", l.spec.Resources}, {"bases", l.spec.Bases}, {"components", l.spec.Components}} { //nolint:staticcheck // kustomize still loads bases.
 		for i, ref := range list.refs {
-			if list.refs[i], err = s.include(ctx, l, ref, l.document.Origin(list.key, strconv.Itoa(i))); err != nil {
+			list.refs[i], err = s.include(ctx, l, ref, l.document.Origin(list.key, strconv.Itoa(i)))
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -148,7 +157,8 @@ func (s *snapshot) open(dir place) (l *layer, fresh bool, err error) {
 		if in != nil {
 			return nil, false, problem.Hint(fmt.Errorf("%s: has both %s and %s", dir, path.Base(in.shown), name), "keep one")
 		}
-		if in, err = s.read(file, 0); err != nil {
+		in, err = s.read(file, 0)
+		if err != nil {
 			return nil, false, err
 		}
 	}
@@ -168,8 +178,10 @@ func (s *snapshot) include(ctx context.Context, l *layer, ref string, where bund
 	target, isDir, err := s.locate(ctx, l, ref)
 	if err == nil && isDir {
 		var base *layer
-		if base, err = s.layerOf(ctx, target); err == nil {
-			target, l.bases = base.place, append(l.bases, base)
+		base, err = s.layerOf(ctx, target)
+		if err == nil {
+			target = base.place
+			l.bases = append(l.bases, base)
 		}
 	} else if err == nil {
 		var in *input
@@ -189,10 +201,12 @@ func (s *snapshot) locate(ctx context.Context, l *layer, ref string) (target pla
 	}
 	var info fs.FileInfo
 	if !strings.Contains(ref, "://") {
-		if target, err = l.join(ref); err != nil {
+		target, err = l.join(ref)
+		if err != nil {
 			return place{}, false, err
 		}
-		if info, err = fs.Stat(target.fsys, target.name); err == nil {
+		info, err = fs.Stat(target.fsys, target.name)
+		if err == nil {
 			return target, info.IsDir(), nil
 		}
 	}
@@ -231,7 +245,8 @@ func (s *snapshot) read(file place, use role) (*input, error) {
 		if err != nil {
 			return nil, err
 		}
-		if s.size += len(data); s.size > maxInput {
+		s.size += len(data)
+		if s.size > maxInput {
 			return nil, fmt.Errorf("%s: %w: the kustomization reads more than %d MiB", file, manifest.ErrLimit, maxInput>>20)
 		}
 		in = &input{shown: file.String(), data: data}

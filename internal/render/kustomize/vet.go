@@ -18,8 +18,8 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
-// maxObjects is lower than for plain files because kustomize's time grows with
-// the square: this many take it longer than a render may.
+// maxObjects is lower than for plain files because kustomize takes quadratic
+// time: with this many, a render would time out anyway.
 const maxObjects = 20_000
 
 // written is an object or a patch as it stands in its file.
@@ -57,10 +57,12 @@ func (s *snapshot) vet() error {
 	})
 	var errs []error
 	for _, found := range all {
-		s.secrets, s.warnings = append(s.secrets, found.secrets...), append(s.warnings, found.warnings...)
+		s.secrets = append(s.secrets, found.secrets...)
+		s.warnings = append(s.warnings, found.warnings...)
 		if errors.Is(found.err, manifest.ErrLimit) {
 			return found.err
-		} else if found.err != nil {
+		}
+		if found.err != nil {
 			errs = append(errs, found.err)
 		}
 	}
@@ -85,7 +87,7 @@ func (s *snapshot) vetInput(in *input, found *findings, used *manifest.Budget) e
 	}
 	opts := manifest.Options{Draft: true, KeepEncrypted: s.opts.KeepEncrypted, Budget: used}
 	if in.roles == asResource {
-		opts.Skip = func(err error, text []byte) bool { return s.dispense(found, err, text) }
+		opts.Skip = func(err error, text []byte) bool { return s.skip(found, err, text) }
 	}
 	documents, err := manifest.Documents(in.shown, in.data, opts)
 	if err != nil {
@@ -95,7 +97,7 @@ func (s *snapshot) vetInput(in *input, found *findings, used *manifest.Budget) e
 	for _, d := range documents {
 		found.secrets = append(found.secrets, secretsIn(d.Value)...)
 		text := d.YAML() // Before Objects cleans the value.
-		if err := in.note(d, opts); err == nil {
+		if err := in.vetDocument(d, opts); err == nil {
 			kept = append(kept, text)
 		} else if opts.Skip == nil || !opts.Skip(err, text) {
 			return err
@@ -112,17 +114,21 @@ func (s *snapshot) vetInput(in *input, found *findings, used *manifest.Budget) e
 	return nil
 }
 
-func (s *snapshot) dispense(found *findings, err error, text []byte) bool {
-	if s.opts.Dispensable == nil || errors.Is(err, manifest.ErrLimit) ||
-		!errors.Is(err, manifest.ErrEncrypted) && !s.opts.Dispensable(text) {
+// skip reports whether Options.Dispensable lets the text that caused err be left
+// out, and if so adds a warning to found.
+func (s *snapshot) skip(found *findings, err error, text []byte) bool {
+	if s.opts.Dispensable == nil || errors.Is(err, manifest.ErrLimit) {
+		return false
+	}
+	if !errors.Is(err, manifest.ErrEncrypted) && !s.opts.Dispensable(text) {
 		return false
 	}
 	found.warnings = append(found.warnings, "skipped "+err.Error())
 	return true
 }
 
-// note checks a document by the role of its file, and records what it holds.
-func (in *input) note(d manifest.Document, opts manifest.Options) error {
+// vetDocument checks a document by the role of its file, and records what it holds.
+func (in *input) vetDocument(d manifest.Document, opts manifest.Options) error {
 	if in.roles&asResource != 0 {
 		objects, err := d.Objects(opts)
 		for _, o := range objects {
@@ -151,13 +157,15 @@ func (in *input) note(d manifest.Document, opts manifest.Options) error {
 	return nil
 }
 
+// vetContent checks a file that a generator reads.
 func (s *snapshot) vetContent(in *input, found *findings) (err error) {
 	if in.pinned {
 		return problem.Hint(fmt.Errorf("%s: configures a plugin and is also a generator's content", in.shown), "use two files")
 	}
 	in.served = in.data
 	if in.roles&asBytes == 0 {
-		if in.served, err = manifest.Text(in.shown, in.data); err != nil {
+		in.served, err = manifest.Text(in.shown, in.data)
+		if err != nil {
 			return err
 		}
 	}
@@ -250,7 +258,8 @@ func checkDefinitions(in *input) error {
 	var endless func(name string, depth int) bool
 	endless = func(name string, depth int) bool {
 		for _, property := range definitions[name].Schema.Properties {
-			if steps++; depth > maxDepth || steps > 1_000_000 || property.Ref != "" && endless(property.Ref, depth+1) {
+			steps++
+			if depth > maxDepth || steps > 1_000_000 || property.Ref != "" && endless(property.Ref, depth+1) {
 				return true
 			}
 		}

@@ -84,13 +84,15 @@ func (d Document) YAML() []byte {
 // Origin returns where the key or list item (by its decimal index) at path was
 // written. If there is none, it returns the nearest thing that encloses it.
 func (d Document) Origin(path ...string) bundle.Origin {
-	node, line := d.node, d.node.Line
+	node := d.node
+	line := d.node.Line
 	for _, step := range path {
 		marker, next := child(node, step)
 		if next == nil {
 			break
 		}
-		node, line = next, marker.Line
+		node = next
+		line = marker.Line
 	}
 	return bundle.Origin{File: d.chunk.file, Line: d.chunk.before + line}
 }

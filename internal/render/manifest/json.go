@@ -17,7 +17,8 @@ func (c chunk) jsonNodes() ([]*yaml.Node, error) {
 	decoder := json.NewDecoder(bytes.NewReader(c.text))
 	decoder.UseNumber()
 	open := []*yaml.Node{{}}
-	line, counted := 1, 0
+	line := 1
+	counted := 0
 	for {
 		token, err := decoder.Token()
 		offset := int(decoder.InputOffset())
@@ -39,7 +40,8 @@ func (c chunk) jsonNodes() ([]*yaml.Node, error) {
 		parent := open[len(open)-1]
 		parent.Content = append(parent.Content, node)
 		if node.Kind != yaml.ScalarNode {
-			if open = append(open, node); len(open) > maxDepth+1 {
+			open = append(open, node)
+			if len(open) > maxDepth+1 {
 				return nil, c.at(line, tooDeep())
 			}
 		}

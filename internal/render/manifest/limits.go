@@ -47,12 +47,12 @@ func CheckCount(n int) error {
 	return nil
 }
 
-// Budget is how much of the limits some files have used up between them.
+// Budget counts what several files use of the limits together. It is safe for concurrent use.
 type Budget struct {
 	weight, aliasWeight, objects, errors atomic.Int64
 }
 
-// spent reports whether the outcome is settled, so that reading on is waste.
+// spent reports whether the read is certain to fail, so that it can stop early.
 func (b *Budget) spent() bool { return b.check() != nil || b.errors.Load() >= maxDocumentErrors }
 
 func (b *Budget) check() error {

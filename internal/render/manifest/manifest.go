@@ -13,9 +13,9 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 )
 
-// Options loosen the reader. The zero value is right for files that people write.
+// Options make the reader less strict. The zero value is right for files that people write.
 type Options struct {
-	// Generated is for the output of a template, which its user cannot mend: of
+	// Generated is for the output of a template, which its user cannot edit: of
 	// a repeated key the last wins, and a null label or annotation is "".
 	Generated bool
 	// Draft is for objects that a later step completes, and checks: labels and
@@ -34,7 +34,7 @@ type Options struct {
 	// Enter is asked before Read descends into a subdirectory. The default
 	// refuses one that holds a kustomization or a chart.
 	Enter func(dir string, entries []fs.DirEntry) (bool, error)
-	// Budget, if set, holds several calls to the limits together.
+	// Budget, if set, applies the limits to the sum of several calls.
 	Budget *Budget
 }
 

@@ -50,7 +50,7 @@ func (d Document) Objects(opts Options) ([]bundle.Object, error) {
 	return []bundle.Object{{Unstructured: &unstructured.Unstructured{Object: m}, Origin: d.Origin()}}, nil
 }
 
-// offerExclusion gives the hint only where ignoring the file would help.
+// offerExclusion adds the hint to ignore the file, unless a template or kustomize supplied it.
 func offerExclusion(err error, opts Options) error {
 	if opts.Draft || opts.Generated {
 		return err
@@ -79,7 +79,8 @@ func (d Document) encrypted(m object.Map, opts Options) ([]bundle.Object, error)
 
 // Identity returns an encrypted object's type, namespace and name, if they are legible.
 func Identity(m object.Map) (*unstructured.Unstructured, bool) {
-	full, stub := unstructured.Unstructured{Object: m}, new(unstructured.Unstructured)
+	full := unstructured.Unstructured{Object: m}
+	stub := new(unstructured.Unstructured)
 	stub.SetAPIVersion(full.GetAPIVersion())
 	stub.SetKind(full.GetKind())
 	stub.SetName(full.GetName())
@@ -119,10 +120,13 @@ func notInKind(r rune) bool {
 
 // checkString requires a string that is not empty at path.
 func (d Document) checkString(m object.Map, path ...string) error {
-	v, name := object.At(m, path...), strings.Join(path, ".")
-	if s, ok := v.(string); s != "" {
+	v := object.At(m, path...)
+	name := strings.Join(path, ".")
+	s, isString := v.(string)
+	if s != "" {
 		return nil
-	} else if !ok && v != nil {
+	}
+	if !isString && v != nil {
 		return problem.Hint(d.at(fmt.Errorf("%s is %s, not a string", name, Describe(v)), path...), "quote the value")
 	}
 	for i, step := range path {
@@ -148,7 +152,8 @@ func (d Document) items(list object.Map, opts Options) ([]bundle.Object, error) 
 	for i, item := range items {
 		// The API server leaves the type out of the items of a typed list.
 		if m, ok := item.(object.Map); ok && itemKind != "" && m["kind"] == nil && m["apiVersion"] == nil {
-			m["kind"], m["apiVersion"] = itemKind, list["apiVersion"]
+			m["kind"] = itemKind
+			m["apiVersion"] = list["apiVersion"]
 		}
 		objects, err := d.part(item, "items", strconv.Itoa(i)).Objects(opts)
 		if err != nil {
@@ -231,7 +236,8 @@ func dropExported(m object.Map) {
 		delete(metadata, field)
 	}
 	if annotations := object.MapAt(metadata, "annotations"); annotations[lastApplied] != nil {
-		if delete(annotations, lastApplied); len(annotations) == 0 {
+		delete(annotations, lastApplied)
+		if len(annotations) == 0 {
 			delete(metadata, "annotations")
 		}
 	}

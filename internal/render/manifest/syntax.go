@@ -33,7 +33,11 @@ func (c chunk) at(line int, err error) error { return at(c.file, c.before+line, 
 // the start of a line. Chunks of only comments and directives are left out.
 func split(file string, text []byte) []chunk {
 	var chunks []chunk
-	start, before, offset, number, content := 0, 0, 0, 0, false
+	var (
+		start, before  int  // the bytes and lines above the current chunk
+		offset, number int  // the bytes and lines above the current line
+		content        bool // whether the current chunk holds a value
+	)
 	flush := func() {
 		if content {
 			chunks = append(chunks, chunk{file, text[start:offset], before})
@@ -45,10 +49,13 @@ func split(file string, text []byte) []chunk {
 		switch {
 		case marker && blank(line[3:]):
 			flush()
-			start, before = offset+len(line), number+1
+			start = offset + len(line)
+			before = number + 1
 		case marker && (line[3] == ' ' || line[3] == '\t'):
 			flush()
-			start, before, content = offset, number, true
+			start = offset
+			before = number
+			content = true
 		case !content:
 			content = !blank(line) && !bytes.HasPrefix(line, []byte("%YAML"))
 		}
@@ -74,10 +81,11 @@ func (c chunk) nodes() ([]*yaml.Node, error) {
 	}
 	var jsonErr error
 	if bytes.HasPrefix(bytes.TrimSpace(c.text), []byte("{")) {
-		var nodes []*yaml.Node
-		if nodes, jsonErr = c.jsonNodes(); jsonErr == nil || errors.Is(jsonErr, ErrLimit) {
-			return nodes, jsonErr
+		nodes, err := c.jsonNodes()
+		if err == nil || errors.Is(err, ErrLimit) {
+			return nodes, err
 		}
+		jsonErr = err // It may still be YAML in flow style.
 	}
 	nodes, err := yamlNodes(c.text)
 	switch {
@@ -101,9 +109,11 @@ func yamlNodes(text []byte) (nodes []*yaml.Node, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return nodes, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		nodes = append(nodes, document.Content...)
@@ -117,7 +127,7 @@ var (
 
 const templateHint = "this looks like a template: render it first, point at its chart, or exclude it in " + IgnoreFile
 
-// syntaxError words a parser's error without any text of the file, which may be secret.
+// syntaxError rewrites a parser's error without any text of the file, which may be secret.
 func (c chunk) syntaxError(err error) error {
 	if found := conflictMarker.FindIndex(c.text); found != nil {
 		return problem.Hint(c.at(lineAt(c.text, found[0]), errors.New("holds a merge conflict marker")), "finish the merge")
@@ -132,17 +142,20 @@ func (c chunk) syntaxError(err error) error {
 	case strings.HasPrefix(cause, "exceeded max depth"):
 		return c.at(line, tooDeep())
 	case strings.HasPrefix(cause, "unknown anchor"):
-		cause, hint = "an alias names no anchor of its document", "quote a value that starts with *"
+		cause = "an alias names no anchor of its document"
+		hint = "quote a value that starts with *"
 	case bytes.Contains(text, []byte(noBreakSpace)):
 		return c.noBreakSpace(line)
-	case line > 1 && bytes.Contains(lines[line-2], []byte(":"+noBreakSpace)): // It took this line to show.
+	case line > 1 && bytes.Contains(lines[line-2], []byte(":"+noBreakSpace)): // The parser fails one line later.
 		return c.noBreakSpace(line - 1)
 	case bytes.HasPrefix(bytes.TrimSpace(c.text), []byte("//")):
-		line, cause = 1, "neither YAML nor JSON has // comments"
+		line = 1
+		cause = "neither YAML nor JSON has // comments"
 	case bytes.Contains(text, []byte("{{")):
 		hint = templateHint
 	case bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
-		cause, hint = "the line is indented with a tab", "indent YAML with spaces"
+		cause = "the line is indented with a tab"
+		hint = "indent YAML with spaces"
 	}
 	err = c.at(line, fmt.Errorf("invalid YAML: %s", cause))
 	if hint != "" {

@@ -40,7 +40,7 @@ func ReadFileAs(fsys fs.FS, name, file string) ([]byte, error) {
 	return data, checkContent(file, data)
 }
 
-// FileError words an error of a file system as "file: cause".
+// FileError formats an error of a file system as "file: cause".
 func FileError(file string, err error) error {
 	if pathErr, ok := err.(*fs.PathError); ok { //nolint:errorlint // Only an outermost one repeats the name.
 		err = pathErr.Err

@@ -22,6 +22,7 @@ type converter struct {
 	chunk
 	lastKeyWins bool
 
+	// weight estimates the memory of the values so far, and aliasWeight the part that aliases added.
 	weight, aliasWeight int
 	insideAliases       int
 	bareTags            map[[2]int]bool // by line and column
@@ -55,7 +56,8 @@ func (c *converter) value(n *yaml.Node, depth int) (any, error) {
 		list := make([]any, len(n.Content))
 		for i, item := range n.Content {
 			var err error
-			if list[i], err = c.value(item, depth+1); err != nil {
+			list[i], err = c.value(item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -76,13 +78,16 @@ func (c *converter) hasBareTag(n *yaml.Node) bool {
 	if c.bareTags == nil {
 		c.bareTags = map[[2]int]bool{}
 		if bytes.IndexByte(c.text, '!') >= 0 {
-			line, column := 1, 1
+			line := 1
+			column := 1
 			for _, r := range string(c.text) {
 				if r == '!' && len(c.bareTags) < MaxObjects {
 					c.bareTags[[2]int{line, column}] = true
 				}
-				if column++; r == '\n' {
-					line, column = line+1, 1
+				column++
+				if r == '\n' {
+					line++
+					column = 1
 				}
 			}
 		}
@@ -94,7 +99,8 @@ func (c *converter) mapping(n *yaml.Node, depth int) (object.Map, error) {
 	m := make(object.Map, len(n.Content)/2)
 	var merges []*yaml.Node
 	for i := 0; i+1 < len(n.Content); i += 2 {
-		keyNode, valueNode := n.Content[i], n.Content[i+1]
+		keyNode := n.Content[i]
+		valueNode := n.Content[i+1]
 		if isMerge(keyNode) {
 			merges = append(merges, valueNode)
 			continue
@@ -107,7 +113,8 @@ func (c *converter) mapping(n *yaml.Node, depth int) (object.Map, error) {
 			return nil, problem.Hint(c.at(keyNode.Line, fmt.Errorf("the key %q appears twice", key)),
 				"remove one, or put a line of --- between two objects")
 		}
-		if m[key], err = c.value(valueNode, depth+1); err != nil {
+		m[key], err = c.value(valueNode, depth+1)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -230,6 +237,7 @@ func finite(v any) (any, error) {
 	return f, nil
 }
 
+// mayBeTyped is a quick test that is false only if resolve would return s itself.
 func mayBeTyped(s string) bool {
 	if s == "" {
 		return true

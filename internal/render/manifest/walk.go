@@ -123,7 +123,8 @@ func (w *walker) walk(dir string, patterns []gitignore.Pattern, depth int) error
 	if err != nil {
 		return FileError(dir, err)
 	}
-	switch w.entries += len(entries); {
+	w.entries += len(entries)
+	switch {
 	case depth > maxDirectoryDepth:
 		return at(dir, 0, limitf("directories are nested more than %d deep, or a symbolic link loops", maxDirectoryDepth))
 	case w.entries > maxEntries:

@@ -157,7 +157,8 @@ func fitsPlain(s string) bool {
 	if _, isString := resolve(s).(string); !isString || s == "=" || s == "<<" || strings.HasPrefix(s, noBreakSpace) {
 		return false
 	}
-	first, last := s[0], s[len(s)-1]
+	first := s[0]
+	last := s[len(s)-1]
 	switch {
 	case strings.IndexByte(" ?:,[]{}#&*!|>'\"%@`", first) >= 0, last == ' ', last == ':',
 		s == "-", strings.HasPrefix(s, "- "), strings.HasPrefix(s, "---"), strings.HasPrefix(s, "..."),

@@ -80,7 +80,7 @@ func (in *install) addBackends() error {
 			in.warnf("%s from the bundle is left out: that Secret holds the certificate issued for %s", id, b.service)
 			delete(in.objects, id)
 		}
-		if err := in.letAuthenticate(b); err != nil {
+		if err := in.grantAuthentication(b); err != nil {
 			return err
 		}
 	}
@@ -134,9 +134,9 @@ func asksOtherIssuer(key string) bool {
 		strings.HasSuffix(key, ".openshift.io/serving-cert-secret-name")
 }
 
-// letAuthenticate grants what OLM grants every backend: reading its certificate,
+// grantAuthentication grants what OLM grants every backend: reading its certificate,
 // and asking the API server who a caller is. CSVs count on it without saying so.
-func (in *install) letAuthenticate(b *backend) error {
+func (in *install) grantAuthentication(b *backend) error {
 	account := podAccount(b.deployment)
 	readSecret := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{b.secret()}, Verbs: []string{"get"}}
 	if err := in.grant(account, in.namespace, in.roleName(b.service, "cert"), []rbacv1.PolicyRule{readSecret}); err != nil {

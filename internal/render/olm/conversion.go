@@ -56,9 +56,9 @@ func (in *install) addConversion(w operators.WebhookDescription, converted map[s
 	return nil
 }
 
-// followService ties a CRD's conversion to the bundle's Service of that name,
+// linkConversion points a CRD's conversion at the bundle's Service of that name,
 // whether or not a webhook definition names the CRD.
-func (in *install) followService(crd *bundle.Object) {
+func (in *install) linkConversion(crd *bundle.Object) {
 	client := object.MapAt(crd.Object, "spec", "conversion", "webhook", "clientConfig")
 	reference := object.MapAt(client, "service")
 	if reference == nil {

@@ -45,10 +45,10 @@ func parseCSV(o bundle.Object) (*csv, error) {
 	c := &csv{origin: o.Origin}
 	c.Metadata.Name = o.GetName()
 	if err := c.decode(o.Object); err != nil {
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	if err := c.validate(); err != nil {
-		return nil, c.blame(err)
+		return nil, c.wrap(err)
 	}
 	return c, nil
 }
@@ -108,8 +108,8 @@ func (c *csv) deployment(name string) (*operators.StrategyDeploymentSpec, error)
 // String names the CSV in messages.
 func (c *csv) String() string { return csvKind.Kind + "/" + c.Metadata.Name }
 
-// blame says that err, which may be nil, is about the CSV.
-func (c *csv) blame(err error) error {
+// wrap puts the CSV's file and name before err, which may be nil.
+func (c *csv) wrap(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -69,21 +69,22 @@ func (m *metadata) readFile(fsys fs.FS, file string) error {
 			m.dependencies = append(m.dependencies, parseDependency(object.StringAt(entry, "type"), object.MapAt(entry, "value")))
 		}
 		for _, entry := range object.MapsAt(content, "properties") {
-			if sort, required := strings.CutSuffix(object.StringAt(entry, "type"), ".required"); required || sort == "olm.constraint" {
-				m.dependencies = append(m.dependencies, parseDependency(sort, object.MapAt(entry, "value")))
+			typeName, required := strings.CutSuffix(object.StringAt(entry, "type"), ".required")
+			if required || typeName == "olm.constraint" {
+				m.dependencies = append(m.dependencies, parseDependency(typeName, object.MapAt(entry, "value")))
 			}
 		}
 	}
 	return err
 }
 
-func parseDependency(sort string, value object.Map) dependency {
+func parseDependency(typeName string, value object.Map) dependency {
 	field := func(name string) string { return object.StringAt(value, name) }
-	switch sort {
+	switch typeName {
 	case "olm.gvk":
 		return dependency{kind: schema.GroupVersionKind{Group: field("group"), Version: field("version"), Kind: field("kind")}}
 	case "olm.package":
 		return dependency{other: strings.TrimSpace("package " + field("packageName") + " " + cmp.Or(field("version"), field("versionRange")))}
 	}
-	return dependency{other: strings.TrimSpace(sort + " " + cmp.Or(field("label"), field("failureMessage")))}
+	return dependency{other: strings.TrimSpace(typeName + " " + cmp.Or(field("label"), field("failureMessage")))}
 }

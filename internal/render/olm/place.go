@@ -113,7 +113,8 @@ func (in *install) unsupported(mode operators.InstallModeType, supported []opera
 	var names, ways []string
 	for _, m := range supported {
 		if example, known := examples[m]; known {
-			names, ways = append(names, string(m)), append(ways, example)
+			names = append(names, string(m))
+			ways = append(ways, example)
 		}
 	}
 	if len(names) == 0 {

@@ -38,7 +38,8 @@ func (in *install) roleName(parts ...string) string {
 // addPermissions adds the accounts that the CSV gives rights to, and the rights.
 func (in *install) addPermissions() error {
 	strategy := in.csv.strategy()
-	local, global := rulesByAccount(strategy.Permissions), rulesByAccount(strategy.ClusterPermissions)
+	local := rulesByAccount(strategy.Permissions)
+	global := rulesByAccount(strategy.ClusterPermissions)
 	accounts := slices.Concat(slices.Collect(maps.Keys(local)), slices.Collect(maps.Keys(global)))
 	slices.Sort(accounts)
 	for _, account := range slices.Compact(accounts) {

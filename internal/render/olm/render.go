@@ -56,7 +56,7 @@ type install struct {
 }
 
 func (in *install) render() error {
-	if err := in.csv.blame(in.place()); err != nil {
+	if err := in.csv.wrap(in.place()); err != nil {
 		return err
 	}
 	if err := in.addShipped(); err != nil {
@@ -67,13 +67,13 @@ func (in *install) render() error {
 		in.setMinKubeVersion, in.addWebhooks, in.addAPIServices, in.addBackends,
 		in.addDeployments, in.addPermissions, in.addUserRoles,
 	} {
-		if err := in.csv.blame(step()); err != nil {
+		if err := in.csv.wrap(step()); err != nil {
 			return err
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(in.objects), object.Compare) {
 		if id.Is(object.CRD) {
-			in.followService(in.objects[id])
+			in.linkConversion(in.objects[id])
 		}
 		in.out.Objects = append(in.out.Objects, *in.objects[id])
 	}
@@ -103,7 +103,7 @@ func (in *install) add(id object.ID, typed runtime.Object) error {
 	}
 	delete(content, "status")
 	u := &unstructured.Unstructured{Object: content}
-	u.SetGroupVersionKind(id.GroupKind().WithVersion("v1")) // So is every kind that a CSV stands for.
+	u.SetGroupVersionKind(id.GroupKind().WithVersion("v1")) // Every kind that is generated is at v1.
 	u.SetNamespace(id.Namespace)
 	u.SetName(id.Name)
 	in.objects[id] = &bundle.Object{Unstructured: u, Origin: in.csv.origin}

@@ -42,8 +42,8 @@ func (in *install) addShipped() error {
 			}
 			in.shipped[i].Unstructured = crd
 		}
-		if o = in.shipped[i]; o.ID().Is(object.CRD) {
-			namespaced[definedKind(o)] = object.StringAt(o.Object, "spec", "scope") != "Cluster"
+		if crd := in.shipped[i]; crd.ID().Is(object.CRD) {
+			namespaced[definedKind(crd)] = object.StringAt(crd.Object, "spec", "scope") != "Cluster"
 		}
 	}
 	for _, o := range in.shipped {
@@ -53,12 +53,14 @@ func (in *install) addShipped() error {
 		switch {
 		case defined:
 		case addOn:
-			hasNamespace, o.Optional = addOnHasNamespace, true
+			hasNamespace = addOnHasNamespace
+			o.Optional = true
 		case object.Builtin(kind.Group):
 			hasNamespace = !object.ClusterScoped(kind)
 		default:
 			// Only the cluster knows the scope. Without a namespace, the object gets the bundle's if it needs one.
-			hasNamespace, o.Optional = o.GetNamespace() != "", strings.HasSuffix(kind.Group, ".openshift.io")
+			hasNamespace = o.GetNamespace() != ""
+			o.Optional = strings.HasSuffix(kind.Group, ".openshift.io")
 		}
 		o.SetNamespace("")
 		if hasNamespace {
@@ -66,9 +68,9 @@ func (in *install) addShipped() error {
 		}
 		promote(o)
 		if o.ID().IsRBAC() {
-			in.followAccounts(o)
+			in.relocateSubjects(o)
 		}
-		// A shipped Namespace outranks the one made from the CSV's template.
+		// A shipped Namespace replaces the one made from the CSV's template.
 		if first := in.objects[o.ID()]; first != nil && first.Origin != in.csv.origin && !reflect.DeepEqual(first.Object, o.Object) {
 			return fmt.Errorf("%s: %s differs from the one at %s", o.Origin, o.ID(), first.Origin)
 		}
@@ -84,6 +86,7 @@ func definedKind(crd bundle.Object) schema.GroupKind {
 	}
 }
 
+// promote moves an object of a promoted kind from v1beta1 to v1.
 func promote(o bundle.Object) {
 	gvk := o.GroupVersionKind()
 	if gvk.Version != "v1beta1" || !slices.Contains(promoted, gvk.GroupKind()) {
@@ -97,9 +100,9 @@ func promote(o bundle.Object) {
 	}
 }
 
-// followAccounts points a binding at the operator's own accounts where its
+// relocateSubjects points a binding at the operator's own accounts where its
 // author could only guess their namespace. Other subjects stay as written.
-func (in *install) followAccounts(binding bundle.Object) {
+func (in *install) relocateSubjects(binding bundle.Object) {
 	guesses := []string{"", "placeholder", in.csv.Metadata.Namespace, in.csv.Metadata.Annotations[suggestedNamespace]}
 	for _, subject := range object.MapsAt(binding.Object, "subjects") {
 		if object.StringAt(subject, "kind") == object.ServiceAccount.Kind &&

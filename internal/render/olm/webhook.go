@@ -63,7 +63,8 @@ func (in *install) addAdmission(w operators.WebhookDescription) error {
 	}
 	kind := object.MutatingWebhooks
 	if w.Type == operators.ValidatingAdmissionWebhook {
-		kind, w.ReinvocationPolicy = object.ValidatingWebhooks, nil
+		kind = object.ValidatingWebhooks
+		w.ReinvocationPolicy = nil
 	}
 	id := object.NewID(kind, "", name)
 	if in.objects[id] != nil {

@@ -125,7 +125,8 @@ func Redact(location string) string {
 	}
 	if at := strings.LastIndex(rest, "@"); at >= 0 {
 		// An SSH login name is no secret. Over HTTP a token often stands in its place.
-		if login := strings.Contains(strings.ToLower(scheme), "ssh") && !strings.Contains(rest[:at], ":"); !login {
+		isLogin := strings.Contains(strings.ToLower(scheme), "ssh") && !strings.Contains(rest[:at], ":")
+		if !isLogin {
 			if strings.Contains(rest[:at], "?") && strings.Contains(rest[:at], "/") {
 				// The @ may be part of a password or of a query, so neither side is safe.
 				return scheme + "..."

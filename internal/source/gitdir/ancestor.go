@@ -49,6 +49,7 @@ func (r *Repository) commonAncestor(ctx context.Context, ours, theirs plumbing.H
 	return best, nil
 }
 
+// candidates returns the common ancestors that the walk did not find below another one.
 func (r *Repository) candidates(ctx context.Context, ours, theirs plumbing.Hash) ([]plumbing.Hash, error) {
 	edge, err := r.store.Shallow()
 	if err != nil {
@@ -67,7 +68,8 @@ func (r *Repository) candidates(ctx context.Context, ours, theirs plumbing.Hash)
 		w.queue = w.queue[:len(w.queue)-1]
 		m := w.marks[commit.Hash]
 		if m == fromBoth {
-			found, m = append(found, commit.Hash), m|superseded
+			found = append(found, commit.Hash)
+			m |= superseded
 		}
 		if slices.Contains(w.edge, commit.Hash) {
 			continue
@@ -79,7 +81,7 @@ func (r *Repository) candidates(ctx context.Context, ours, theirs plumbing.Hash)
 	return slices.DeleteFunc(found, func(hash plumbing.Hash) bool { return w.marks[hash]&superseded != 0 }), ctx.Err()
 }
 
-// reach marks commits, and queues those for which that is news.
+// reach marks commits, and queues those that did not have the mark.
 func (w *walk) reach(m mark, hashes ...plumbing.Hash) error {
 	for _, hash := range hashes {
 		if w.marks[hash]&m == m {

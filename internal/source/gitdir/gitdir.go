@@ -41,7 +41,7 @@ type Repository struct {
 
 // Find opens the checkout that holds the absolute path name, else the bare
 // repository at name, or returns nil. A checkout comes first because its commits
-// could hold a directory dressed up as a bare repository.
+// could hold a directory made to look like a bare repository.
 func Find(name string) (*Repository, error) {
 	for dir := name; ; dir = filepath.Dir(dir) {
 		if exists(dir, ".git") {
@@ -58,24 +58,27 @@ func Find(name string) (*Repository, error) {
 // At opens the repository whose top is dir, or returns nil.
 func At(dir string) (*Repository, error) {
 	r := &Repository{Root: dir}
+	// A linked worktree has a git directory of its own, which points to the common one.
 	private := filepath.Join(dir, ".git")
-	if target, ok := pointer(private, "gitdir:"); ok {
+	if target, ok := readPointer(private, "gitdir:"); ok {
 		private = target
 	}
 	if !exists(private, "HEAD") {
 		if !exists(dir, "HEAD") || !exists(dir, "objects") || !exists(dir, "refs") {
 			return nil, nil
 		}
-		private, r.Bare = dir, true
+		private = dir
+		r.Bare = true
 	}
 	r.common = private
 	files := osfs.New(private)
-	if target, ok := pointer(filepath.Join(private, "commondir"), ""); ok {
+	if target, ok := readPointer(filepath.Join(private, "commondir"), ""); ok {
 		r.common = target
 		files = dotgit.NewRepositoryFilesystem(files, osfs.New(target))
 	}
 	var err error
-	if r.config, err = readConfig(filepath.Join(r.common, "config")); err != nil {
+	r.config, err = readConfig(filepath.Join(r.common, "config"))
+	if err != nil {
 		return nil, err
 	}
 	r.store = filesystem.NewStorageWithOptions(withoutLocks{files}, cache.NewObjectLRU(16*cache.MiByte), filesystem.Options{
@@ -107,8 +110,8 @@ func exists(dir, name string) bool {
 	return err == nil
 }
 
-// pointer reads a file that holds the path of a directory.
-func pointer(file, prefix string) (string, bool) {
+// readPointer reads a file that holds the path of a directory.
+func readPointer(file, prefix string) (string, bool) {
 	data, err := os.ReadFile(file)
 	target, ok := strings.CutPrefix(string(data), prefix)
 	if err != nil || !ok {
@@ -140,8 +143,8 @@ func readConfig(file string) (*config.Config, error) {
 	return cfg, nil
 }
 
-// readable refuses the formats whose commits go-git would misread.
-func (r *Repository) readable() error {
+// checkFormat refuses the formats whose commits go-git would misread.
+func (r *Repository) checkFormat() error {
 	for key, usual := range map[string]string{"objectformat": "sha1", "refstorage": "files"} {
 		if value := r.config.Section("extensions").Option(key); value != "" && value != usual {
 			return problem.Hint(fmt.Errorf("the repository in %s has %s %s, which is not supported", r.Root, key, value),
@@ -154,7 +157,7 @@ func (r *Repository) readable() error {
 // Head returns the commit that is checked out, or "" if there is none yet.
 func (r *Repository) Head() string {
 	ref, err := storer.ResolveReference(r.store, plumbing.HEAD)
-	if err != nil || r.readable() != nil {
+	if err != nil || r.checkFormat() != nil {
 		return ""
 	}
 	return ref.Hash().String()
@@ -210,8 +213,8 @@ func (r *Repository) Unfetched() func(name string) bool {
 	}
 }
 
-// submodules asks both records: .gitmodules can be missing, and go-git cannot
-// read every form of the index.
+// submodules reads both .gitmodules and the index: the first can be missing, and
+// go-git cannot read every form of the second.
 func (r *Repository) submodules() map[string]bool {
 	paths := map[string]bool{}
 	if data, err := treefs.New(treefs.NewDisk(r.Root, nil), ".", treefs.DefaultLimits).ReadFile(".gitmodules"); err == nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/source/revision"
 )
 
-const deepen = "this clone is shallow: run `git fetch --unshallow`, or set fetch-depth: 0 (GitHub Actions) or GIT_DEPTH: 0 (GitLab CI)"
+const shallowHint = "this clone is shallow: run `git fetch --unshallow`, or set fetch-depth: 0 (GitHub Actions) or GIT_DEPTH: 0 (GitLab CI)"
 
 // Object finds a git object.
 func (r *Repository) Object(hash plumbing.Hash) (plumbing.EncodedObject, error) {
@@ -27,23 +27,25 @@ func (r *Repository) Object(hash plumbing.Hash) (plumbing.EncodedObject, error) 
 // Resolve returns the commit that ref means. Besides what a server can be asked
 // for, it reads steps back from one of those, such as main~2 or HEAD^.
 func (r *Repository) Resolve(ref string) (plumbing.Hash, error) {
-	if err := r.readable(); err != nil {
+	if err := r.checkFormat(); err != nil {
 		return plumbing.ZeroHash, err
 	}
-	name, steps := ref, ""
+	name := ref
+	steps := ""
 	if at := strings.IndexAny(ref, "~^"); at > 0 && !strings.Contains(ref, ":") {
-		name, steps = ref[:at], ref[at:]
+		name = ref[:at]
+		steps = ref[at:]
 	}
 	hash, err := r.find(name)
 	if err == nil && steps != "" {
-		var back *plumbing.Hash
-		if back, err = (&git.Repository{Storer: r.store}).ResolveRevision(plumbing.Revision(hash.String() + steps)); err == nil {
+		repo := &git.Repository{Storer: r.store}
+		if back, err := repo.ResolveRevision(plumbing.Revision(hash.String() + steps)); err == nil {
 			return *back, nil
 		}
 		err = fmt.Errorf("%s: %w", ref, revision.ErrUnknown)
 	}
 	if errors.Is(err, revision.ErrUnknown) && r.shallow() {
-		err = problem.Hint(err, deepen)
+		err = problem.Hint(err, shallowHint)
 	}
 	return hash, err
 }
@@ -55,7 +57,8 @@ func (r *Repository) find(name string) (plumbing.Hash, error) {
 	}
 	hash, err := refs.Find(name)
 	if errors.Is(err, revision.ErrUnknown) && revision.MayBeCommit(name) {
-		if hash, err = r.expand(name); err == nil && hash.IsZero() {
+		hash, err = r.expand(name)
+		if err == nil && hash.IsZero() {
 			err = refs.Unknown(name)
 		}
 	}
@@ -84,6 +87,7 @@ func (r *Repository) refs() (revision.Refs, error) {
 	})
 }
 
+// expand returns the one commit or tag whose hash begins with prefix, or the zero hash.
 func (r *Repository) expand(prefix string) (plumbing.Hash, error) {
 	hashes := []plumbing.Hash{plumbing.NewHash(prefix)}
 	if !revision.Pinned(prefix) {
@@ -127,10 +131,12 @@ func (r *Repository) MergeBase(ctx context.Context, ref, other string) (plumbing
 	}
 	theirs, err := r.Resolve(other)
 	if errors.Is(err, revision.ErrUnknown) {
-		if tracked, missing := r.Resolve("origin/" + other); missing == nil {
-			theirs, err = tracked, nil
+		tracked, trackedErr := r.Resolve("origin/" + other)
+		if trackedErr != nil {
+			return theirs, problem.Hint(err, "if it is on the remote, fetch it first")
 		}
-		err = problem.Hint(err, "if it is on the remote, fetch it first")
+		theirs = tracked
+		err = nil
 	}
 	if err != nil {
 		return theirs, err
@@ -141,7 +147,7 @@ func (r *Repository) MergeBase(ctx context.Context, ref, other string) (plumbing
 	}
 	err = fmt.Errorf("%s and %s have no commit in common", ref, other)
 	if r.shallow() {
-		return base, problem.Hint(err, deepen)
+		return base, problem.Hint(err, shallowHint)
 	}
 	return base, problem.Hint(err, "to compare unrelated revisions, give the repository as a file:// URL")
 }

@@ -29,13 +29,14 @@ const (
 )
 
 type httpTransport struct {
+	// home is the address that authorization is meant for.
 	home          address.Address
 	authorization string
 	// withheld is why the last request did not carry the credentials.
 	withheld string
 
 	repository *url.URL
-	wire       *http.Transport
+	next       *http.Transport
 	body       io.Closer
 }
 
@@ -52,7 +53,7 @@ func newHTTP(a address.Address, auth Auth) (transport, []string, error) {
 	t := &httpTransport{
 		home:       a,
 		repository: &url.URL{Scheme: string(a.Scheme), Host: a.HostPort(), Path: strings.TrimRight(a.Path, "/")},
-		wire:       &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: Connect, TLSClientConfig: &tls.Config{RootCAs: roots}},
+		next:       &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: Connect, TLSClientConfig: &tls.Config{RootCAs: roots}},
 	}
 	if a.Port == "" {
 		t.repository.Host = t.repository.Host[:strings.LastIndex(t.repository.Host, ":")]
@@ -80,7 +81,8 @@ func basicAuth(a address.Address, auth Auth) (user, password string, err error) 
 		if err != nil {
 			return "", "", unreadable("--git-token-file", err)
 		}
-		if token = strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")); token == "" || strings.ContainsFunc(token, unicode.IsControl) {
+		token = strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+		if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
 			return "", "", problem.Hint(fmt.Errorf("%s does not hold a token", auth.TokenFile), "the file must hold the token alone, on one line, in UTF-8")
 		}
 	}
@@ -90,7 +92,8 @@ func basicAuth(a address.Address, auth Auth) (user, password string, err error) 
 	return cmp.Or(auth.Username, a.User, "x-access-token"), token, nil
 }
 
-// unreadable leaves out the file's name, where the secret itself is easily put by mistake.
+// unreadable reports a flag's file without naming it, since users put the secret
+// itself in its place by mistake.
 func unreadable(flag string, err error) error {
 	if located, ok := errors.AsType[*os.PathError](err); ok {
 		err = located.Err
@@ -122,11 +125,12 @@ func (t *httpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if t.home.Scheme == address.HTTPS && to.Scheme != address.HTTPS {
 		return nil, problem.Hint(fmt.Errorf("the server redirects from https:// to %s://", to.Scheme), "correct the server's idea of its own URL")
 	}
-	if t.withheld = withhold(t.home, to); t.withheld == "" && t.authorization != "" {
+	t.withheld = withhold(t.home, to)
+	if t.withheld == "" && t.authorization != "" {
 		req = req.Clone(req.Context())
 		req.Header.Set("Authorization", t.authorization)
 	}
-	return t.wire.RoundTrip(req)
+	return t.next.RoundTrip(req)
 }
 
 // withhold returns why the credentials for home must not go to an address, or "".
@@ -184,18 +188,20 @@ func (t *httpTransport) do(ctx context.Context, method, suffix string, body []by
 	}
 	t.body = res.Body
 	if res.StatusCode != http.StatusOK {
-		return nil, t.refusal(res)
+		return nil, t.statusError(res)
 	}
 	return res, nil
 }
 
-func (t *httpTransport) refusal(res *http.Response) error {
-	const short = 300
+// statusError describes a response other than 200.
+func (t *httpTransport) statusError(res *http.Response) error {
+	const maxMessage = 300
 	err := fmt.Errorf("the server answered %d %s", res.StatusCode, http.StatusText(res.StatusCode))
 	// A longer message is dropped, not cut: half a secret would escape scrubbing.
-	message, cut := io.ReadAll(io.LimitReader(res.Body, short))
-	if text := strings.TrimSpace(string(message)); cut == nil && len(message) < short && text != "" &&
-		strings.HasPrefix(res.Header.Get("Content-Type"), "text/plain") {
+	message, readErr := io.ReadAll(io.LimitReader(res.Body, maxMessage))
+	text := strings.TrimSpace(string(message))
+	whole := readErr == nil && len(message) < maxMessage
+	if whole && text != "" && strings.HasPrefix(res.Header.Get("Content-Type"), "text/plain") {
 		err = fmt.Errorf("%w: %s", err, text)
 	}
 	switch res.StatusCode {
@@ -229,5 +235,5 @@ func (t *httpTransport) closeBody() {
 
 func (t *httpTransport) close() {
 	t.closeBody()
-	t.wire.CloseIdleConnections()
+	t.next.CloseIdleConnections()
 }

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// silence is how long a server may say nothing. A busy one sends keep-alives.
-	silence    = time.Minute
-	maxListing = 128 << 20
+	// idleTimeout is how long a server may send nothing. A busy one sends keep-alives.
+	idleTimeout = time.Minute
+	maxListing  = 128 << 20
 )
 
 // transport carries the two exchanges of git-upload-pack. go-git's transports
@@ -49,10 +49,12 @@ type Session struct {
 
 	transport    transport
 	capabilities *capability.List
-	secrets      []string
+	// secrets are the texts that scrub removes from errors.
+	secrets []string
 }
 
-// Tip is something that the server has offered.
+// Tip is the target of a listed ref. Want is the hash to ask for, which for an
+// annotated tag is not that of Commit.
 type Tip struct{ Commit, Want plumbing.Hash }
 
 // Dial connects and lists the refs. No error of a session holds a credential.
@@ -100,7 +102,9 @@ func (s *Session) list(ctx context.Context) error {
 		if commit, ok := listed.Peeled[name]; ok {
 			tip.Commit = commit
 		}
-		s.Refs[name], s.Tips[hash], s.Tips[tip.Commit] = tip.Commit, tip, tip
+		s.Refs[name] = tip.Commit
+		s.Tips[hash] = tip
+		s.Tips[tip.Commit] = tip
 	}
 	return nil
 }
@@ -136,7 +140,8 @@ func (s *Session) pack(ctx context.Context, req Request) (io.Reader, error) {
 		_ = ask.Capabilities.Set(capability.Shallow)
 		ask.Depth = packp.DepthCommits(req.Depth)
 		if !req.Have.IsZero() {
-			ask.Shallows, ask.Haves = []plumbing.Hash{req.Have}, []plumbing.Hash{req.Have}
+			ask.Shallows = []plumbing.Hash{req.Have}
+			ask.Haves = []plumbing.Hash{req.Have}
 		}
 	}
 	// Saying "done" at once leaves nothing to negotiate, under multi_ack or without.
@@ -176,7 +181,8 @@ func (s *Session) scrub(ctx context.Context, err error) error {
 			text = strings.NewReplacer(secret, "***", url.QueryEscape(secret), "***").Replace(text)
 		}
 	}
-	if text = problem.Printable(text); text == err.Error() {
+	text = problem.Printable(text)
+	if text == err.Error() {
 		return err
 	}
 	return problem.Reword(err, text)
@@ -185,16 +191,17 @@ func (s *Session) scrub(ctx context.Context, err error) error {
 // Connect is a dialer whose connections fail when the server falls silent, so
 // that a loop with no deadline of its own cannot hang on one.
 func Connect(ctx context.Context, network, hostPort string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: silence / 2}).DialContext(ctx, network, hostPort)
+	conn, err := (&net.Dialer{Timeout: idleTimeout / 2}).DialContext(ctx, network, hostPort)
 	if err != nil {
 		return nil, err
 	}
-	return impatient{conn}, nil
+	return idleTimeoutConn{conn}, nil
 }
 
-type impatient struct{ net.Conn }
+// idleTimeoutConn renews its deadline at each read.
+type idleTimeoutConn struct{ net.Conn }
 
-func (c impatient) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(silence))
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(idleTimeout))
 	return c.Conn.Read(p)
 }

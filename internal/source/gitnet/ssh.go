@@ -16,16 +16,18 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/source/address"
 )
 
-// parting is how long a server gets for its last words.
-const parting = 2 * time.Second
+// closeTimeout is how long to wait for the server to close its standard error.
+const closeTimeout = 2 * time.Second
 
 type sshTransport struct {
-	conn   net.Conn
+	conn net.Conn
+	// detach stops the end of the context from closing conn.
 	detach func() bool
 	in     io.WriteCloser
 	out    io.Reader
 	stderr chan string
-	asked  bool
+	// requested is set once the download has been asked for.
+	requested bool
 }
 
 func dialSSH(ctx context.Context, a address.Address, auth Auth) (transport, error) {
@@ -75,7 +77,8 @@ func (t *sshTransport) start(a address.Address, config *ssh.ClientConfig) error 
 	if err := errors.Join(errIn, errOut, errStderr); err != nil {
 		return err
 	}
-	t.in, t.out = in, out
+	t.in = in
+	t.out = out
 	go func() {
 		said, _ := io.ReadAll(io.LimitReader(stderr, 2048))
 		_, _ = io.Copy(io.Discard, stderr)
@@ -88,7 +91,7 @@ func (t *sshTransport) start(a address.Address, config *ssh.ClientConfig) error 
 func (t *sshTransport) listing(context.Context) (io.Reader, error) { return t.out, nil }
 
 func (t *sshTransport) request(_ context.Context, body []byte) (io.Reader, error) {
-	t.asked = true
+	t.requested = true
 	if _, err := t.in.Write(body); err != nil {
 		return nil, err
 	}
@@ -102,18 +105,18 @@ func (t *sshTransport) explain(err error) error {
 		if said != "" {
 			return fmt.Errorf("%w; the server said: %s", err, said)
 		}
-	case <-time.After(parting):
+	case <-time.After(closeTimeout):
 	}
 	return err
 }
 
 func (t *sshTransport) close() {
-	if t.in != nil && !t.asked {
-		// Without this goodbye, the server logs every poll as a broken connection.
+	if t.in != nil && !t.requested {
+		// Without this flush packet, the server logs every poll as a broken connection.
 		if _, err := t.in.Write(pktline.FlushPkt); err == nil && t.in.Close() == nil {
 			select {
 			case <-t.stderr:
-			case <-time.After(parting):
+			case <-time.After(closeTimeout):
 			}
 		}
 	}

@@ -48,7 +48,8 @@ func applySSHConfig(a address.Address) (address.Address, []string) {
 		return value
 	}
 	a.Host = cmp.Or(strings.ReplaceAll(get("HostName"), "%h", alias), alias)
-	a.Port, a.User = cmp.Or(a.Port, get("Port")), cmp.Or(a.User, get("User"), "git")
+	a.Port = cmp.Or(a.Port, get("Port"))
+	a.User = cmp.Or(a.User, get("User"), "git")
 	identities, _ := config.GetAll(alias, "IdentityFile")
 	if len(identities) == 0 {
 		identities = []string{"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}
@@ -104,7 +105,10 @@ func loadKeys(ctx context.Context, auth Auth, identities []string) (keyring, err
 	if agent, conn, err := sshagent.New(); err == nil {
 		if conn != nil { // Pageant has none.
 			detach := context.AfterFunc(ctx, func() { _ = conn.Close() })
-			keys.close = func() { detach(); _ = conn.Close() }
+			keys.close = func() {
+				detach()
+				_ = conn.Close()
+			}
 		}
 		keys.signers, _ = agent.Signers()
 	}

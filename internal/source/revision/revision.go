@@ -102,7 +102,8 @@ func (r Refs) highest(versions *semver.Constraints) (plumbing.Hash, error) {
 	for _, tag := range r.under(tags) {
 		v, err := semver.StrictNewVersion(strings.TrimPrefix(tag, "v"))
 		if err == nil && versions.Check(v) && (best == nil || !v.LessThan(best)) {
-			best, hash = v, r[tags+tag]
+			best = v
+			hash = r[tags+tag]
 		}
 	}
 	if best == nil {

@@ -33,7 +33,8 @@ type Digest struct {
 func ParseDigest(text string) (Digest, error) {
 	algorithm, digits, ok := strings.Cut(text, ":")
 	if !ok {
-		algorithm, digits = "sha256", text
+		algorithm = "sha256"
+		digits = text
 	}
 	sum, err := hex.DecodeString(digits)
 	if start := algorithms[algorithm]; start == nil || err != nil || len(sum) != start().Size() {
@@ -76,7 +77,7 @@ func (w *writer) addArchive(archive *tar.Reader) error {
 		if err != nil {
 			return fmt.Errorf("unpacking: %w", err)
 		}
-		name := path.Clean(spell(h.Name))
+		name := path.Clean(escapeName(h.Name))
 		switch h.Typeflag {
 		case tar.TypeXGlobalHeader:
 		case tar.TypeDir:

@@ -38,12 +38,14 @@ func (w *writer) addObject(ctx context.Context, objects Objects, name string, of
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	e, expected := entry{Hash: of.Hash}, plumbing.BlobObject
+	e := entry{Hash: of.Hash}
+	expected := plumbing.BlobObject
 	switch of.Mode {
 	case filemode.Submodule:
 		return w.add(name, entry{Kind: treefs.Submodule}, nil)
 	case filemode.Dir:
-		e.Kind, expected = treefs.Dir, plumbing.TreeObject
+		e.Kind = treefs.Dir
+		expected = plumbing.TreeObject
 	case filemode.Symlink:
 		e.Kind = treefs.Link
 	}
@@ -73,16 +75,16 @@ func (w *writer) addObject(ctx context.Context, objects Objects, name string, of
 		if child.Name == "." || child.Name == ".." || strings.Contains(child.Name, "/") {
 			return fmt.Errorf("the name %q in %q is not allowed", child.Name, name)
 		}
-		if err := w.addObject(ctx, objects, path.Join(name, spell(child.Name)), child); err != nil {
+		if err := w.addObject(ctx, objects, path.Join(name, escapeName(child.Name)), child); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// spell makes a name valid UTF-8, as fs.FS requires, so that one old file named
+// escapeName makes a name valid UTF-8, as fs.FS requires, so that one old file named
 // in another encoding does not make the repository unusable.
-func spell(name string) string {
+func escapeName(name string) string {
 	if utf8.ValidString(name) {
 		return name
 	}
@@ -90,7 +92,8 @@ func spell(name string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
-// objects offers the trees and blobs of s, which may be nil, for a later commit to share.
+// objects returns the git trees and blobs in s, which may be nil, so that a later
+// download can leave them out.
 func (s *Snapshot) objects() Objects {
 	known := map[plumbing.Hash]*entry{}
 	if s != nil {
@@ -103,7 +106,8 @@ func (s *Snapshot) objects() Objects {
 		delete(known, plumbing.ZeroHash)
 	}
 	return func(hash plumbing.Hash) (plumbing.EncodedObject, error) {
-		e, kind := known[hash], plumbing.BlobObject
+		e := known[hash]
+		kind := plumbing.BlobObject
 		if e == nil {
 			return nil, plumbing.ErrObjectNotFound
 		}

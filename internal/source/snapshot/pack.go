@@ -29,7 +29,7 @@ type Pack struct {
 
 	byHash   map[plumbing.Hash]span
 	byOffset map[int64]span
-	// Deltas that came before their base, by how they name it.
+	// waiting holds the deltas that came before their base, by how they name it.
 	waiting map[base][]delta
 }
 
@@ -112,7 +112,8 @@ func (p *Pack) reserve(kind plumbing.ObjectType, size int64) (span, error) {
 }
 
 func (p *Pack) add(offset int64, hash plumbing.Hash, s span) error {
-	p.byHash[hash], p.byOffset[offset] = s, s
+	p.byHash[hash] = s
+	p.byOffset[offset] = s
 	for _, name := range []base{{offset: offset}, {hash: hash}} {
 		deltas := p.waiting[name]
 		delete(p.waiting, name)
@@ -145,7 +146,7 @@ func (p *Pack) addDelta(on base, d delta) error {
 	if err != nil {
 		return err
 	}
-	if err := p.fits(s.size); err != nil {
+	if err := p.checkInMemory(s.size); err != nil {
 		return err
 	}
 	content, err := packfile.PatchDelta(source, patch)
@@ -177,9 +178,9 @@ func (p *Pack) base(name base) (plumbing.ObjectType, []byte, error) {
 	return o.Type(), content, err
 }
 
-// fits bounds what is held in memory at once. It allows for the largest files
+// checkInMemory bounds what is held in memory at once. It allows for the largest files
 // that the public forges accept, since deltas between unread files are applied too.
-func (p *Pack) fits(size int64) error {
+func (p *Pack) checkInMemory(size int64) error {
 	if limit := 2 * p.cache.limits.File; size > limit {
 		return problem.Hint(fmt.Errorf("a git object of %d bytes is %w of %d", size, treefs.ErrTooLarge, limit),
 			"move very large files to Git LFS, or to another repository")
@@ -188,7 +189,7 @@ func (p *Pack) fits(size int64) error {
 }
 
 func (p *Pack) load(s span) ([]byte, error) {
-	if err := p.fits(s.size); err != nil {
+	if err := p.checkInMemory(s.size); err != nil {
 		return nil, err
 	}
 	content := make([]byte, s.size)

@@ -69,16 +69,17 @@ func newSnapshot(data io.ReaderAt, idx index, limits treefs.Limits) *Snapshot {
 }
 
 // holds reports whether s, which may be nil, has an ID that begins with prefix
-// and has met no damage.
+// and no read of it has found damage.
 func (s *Snapshot) holds(prefix string) bool {
 	return s != nil && strings.HasPrefix(s.ID, prefix) && !s.store.damaged.Load()
 }
 
 // readIndex checks the whole file, so that damage is found while a new fetch
-// can still mend it unnoticed.
+// can still replace the file.
 func readIndex(data io.ReaderAt, size int64) (index, error) {
 	var idx index
-	first, trailer := make([]byte, len(header)), make([]byte, trailerSize)
+	first := make([]byte, len(header))
+	trailer := make([]byte, trailerSize)
 	if _, err := data.ReadAt(first, 0); err != nil || string(first) != header {
 		return idx, errDamaged
 	}

@@ -98,6 +98,7 @@ func (w *writer) add(name string, e entry, content io.Reader) error {
 	return w.ensureDir(dir)
 }
 
+// claim reserves a path, which must be new, and counts it against the limits.
 func (w *writer) claim(name string, kind treefs.Kind) error {
 	if _, taken := w.kinds[name]; taken || name == "." && kind != treefs.Dir {
 		return fmt.Errorf("the path %q appears twice", name)

@@ -20,7 +20,8 @@ type Disk struct {
 	mu       sync.Mutex
 	seen     map[string]fs.FileInfo // nil for what was absent
 	listings map[string][]string
-	unsure   bool
+	// stale is set if a read failed, or if a later write might not show in seen.
+	stale bool
 }
 
 // NewDisk returns the directory root. If submodule is not nil, it is asked
@@ -48,7 +49,7 @@ func (d *Disk) Lookup(name string) (Node, error) {
 	_, known := d.seen[file]
 	if !known {
 		d.seen[file] = stat
-		d.unsure = d.unsure || stat != nil && justWritten(stat)
+		d.stale = d.stale || stat != nil && justWritten(stat)
 	}
 	d.mu.Unlock()
 	switch {
@@ -81,7 +82,7 @@ func (d *Disk) List(dir string) ([]string, error) {
 	if _, known := d.listings[file]; !known {
 		d.listings[file] = names
 	}
-	d.unsure = d.unsure || err != nil
+	d.stale = d.stale || err != nil
 	return names, cause(err)
 }
 
@@ -95,7 +96,7 @@ func (d *Disk) Read(name string) ([]byte, error) {
 	if err != nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.unsure = true
+		d.stale = true
 	}
 	return data, cause(err)
 }
@@ -104,7 +105,7 @@ func (d *Disk) Read(name string) ([]byte, error) {
 func (d *Disk) Changed() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.unsure {
+	if d.stale {
 		return true
 	}
 	for file, was := range d.seen {

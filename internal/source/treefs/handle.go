@@ -63,7 +63,8 @@ func (d *openDir) ReadDir(n int) ([]fs.DirEntry, error) {
 		if err != nil {
 			return nil, err
 		}
-		d.rest, d.list = entries, nil
+		d.rest = entries
+		d.list = nil
 	}
 	if n > 0 && len(d.rest) == 0 {
 		return nil, io.EOF

@@ -37,7 +37,7 @@ func (l Limits) CheckTotal(size int64) error {
 	if size <= l.Total {
 		return nil
 	}
-	return problem.Hint(fmt.Errorf("the repository's size is %w of %s", ErrTooLarge, bytesText(l.Total)), smaller)
+	return problem.Hint(fmt.Errorf("the repository's size is %w of %s", ErrTooLarge, bytesText(l.Total)), smallerHint)
 }
 
 // CheckCount refuses a source of more than Count entries.
@@ -45,10 +45,10 @@ func (l Limits) CheckCount(n int) error {
 	if n <= l.Count {
 		return nil
 	}
-	return problem.Hint(fmt.Errorf("the number of files and directories is %w of %d", ErrTooLarge, l.Count), smaller)
+	return problem.Hint(fmt.Errorf("the number of files and directories is %w of %d", ErrTooLarge, l.Count), smallerHint)
 }
 
-const smaller = "keep the manifests in a smaller repository, or on a branch of their own"
+const smallerHint = "keep the manifests in a smaller repository, or on a branch of their own"
 
 func bytesText(n int64) string {
 	unit := 0

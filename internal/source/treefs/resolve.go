@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -34,9 +35,9 @@ type place struct {
 
 var top = place{".", Node{Kind: Dir}}
 
-// resolve follows name from the root. It also reports whether the way passed
-// through the destination already, in which case a walk would never end.
-func (f *FS) resolve(name string) (at place, again bool, err error) {
+// resolve follows name from the root. loops reports that the path had already
+// passed through its destination, in which case a walk would never end.
+func (f *FS) resolve(name string) (at place, loops bool, err error) {
 	if !fs.ValidPath(name) {
 		return place{}, false, fs.ErrInvalid
 	}
@@ -48,14 +49,12 @@ func (f *FS) resolve(name string) (at place, again bool, err error) {
 	passed := make([]string, 0, 8)
 	for part := range strings.SplitSeq(name, "/") {
 		passed = append(passed, at.path)
-		if at, err = f.step(at, part, &links); err != nil {
+		at, err = f.step(at, part, &links)
+		if err != nil {
 			return place{}, false, err
 		}
 	}
-	for _, p := range passed {
-		again = again || p == at.path
-	}
-	return at, again, nil
+	return at, slices.Contains(passed, at.path), nil
 }
 
 // step goes from a directory to its entry, and on to where that points.
@@ -68,14 +67,17 @@ func (f *FS) step(dir place, name string, links *int) (place, error) {
 	}
 	at := place{path: path.Join(dir.path, name)}
 	var err error
-	if at.Node, err = f.store.Lookup(at.path); err != nil || at.Kind != Link {
+	at.Node, err = f.store.Lookup(at.path)
+	if err != nil || at.Kind != Link {
 		return at, err
 	}
 	return f.follow(at, links)
 }
 
+// follow returns the target of a link. links counts those followed for one path.
 func (f *FS) follow(link place, links *int) (place, error) {
-	if *links++; *links > maxLinks {
+	*links++
+	if *links > maxLinks {
 		return place{}, problem.Hint(fmt.Errorf("%w at %s", ErrLoop, link.path), "remove the link")
 	}
 	refuse := func(why error) error {
@@ -86,9 +88,9 @@ func (f *FS) follow(link place, links *int) (place, error) {
 		return place{}, refuse(ErrEscapes)
 	}
 	at := place{path.Dir(link.path), Node{Kind: Dir}}
-	fence := f.fence
-	if !within(fence, at.path) {
-		fence = at.path
+	boundary := f.boundary
+	if !within(boundary, at.path) {
+		boundary = at.path
 	}
 	for part := range strings.SplitSeq(link.Target, "/") {
 		var err error
@@ -96,7 +98,7 @@ func (f *FS) follow(link place, links *int) (place, error) {
 		case part == "" || part == ".":
 		case part != "..":
 			at, err = f.step(at, part, links)
-		case at.path == fence:
+		case at.path == boundary:
 			err = refuse(ErrEscapes)
 		default:
 			at = place{path.Dir(at.path), Node{Kind: Dir}}

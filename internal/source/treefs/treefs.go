@@ -42,19 +42,19 @@ type Store interface {
 
 // FS is a Store with its links followed. It is safe for concurrent use.
 type FS struct {
-	store  Store
-	fence  string
-	limits Limits
+	store    Store
+	boundary string
+	limits   Limits
 
 	mu      sync.Mutex
 	listed  map[string]bool
 	entries int
 }
 
-// New returns the files of store. A link under the directory fence may point
+// New returns the files of store. A link under the directory boundary may point
 // anywhere under it; one elsewhere must stay under its own directory.
-func New(store Store, fence string, limits Limits) *FS {
-	return &FS{store: store, fence: fence, limits: limits, listed: map[string]bool{}}
+func New(store Store, boundary string, limits Limits) *FS {
+	return &FS{store: store, boundary: boundary, limits: limits, listed: map[string]bool{}}
 }
 
 // Stat implements fs.StatFS.
@@ -111,7 +111,7 @@ func (f *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 }
 
 func (f *FS) list(name string) ([]fs.DirEntry, error) {
-	dir, again, err := f.resolve(name)
+	dir, loops, err := f.resolve(name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -119,7 +119,7 @@ func (f *FS) list(name string) ([]fs.DirEntry, error) {
 		return nil, submoduleError(dir.path)
 	case dir.Kind != Dir:
 		return nil, errors.New("is not a directory")
-	case again:
+	case loops:
 		return nil, ErrLoop
 	}
 	names, err := f.store.List(dir.path)
