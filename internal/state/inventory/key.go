@@ -47,7 +47,7 @@ func LoadKey(ctx context.Context, c *cluster.Cluster, readOnly bool) (Key, error
 	secret, err := secrets.Get(ctx, keyName, metav1.GetOptions{})
 	switch {
 	case readOnly && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
-		secret, err = fresh, nil
+		return fresh.Data["key"], nil
 	case apierrors.IsNotFound(err):
 		err = c.CreateState(ctx, func() (err error) {
 			secret, err = secrets.Create(ctx, fresh, metav1.CreateOptions{FieldManager: object.StateManager})

@@ -1,10 +1,9 @@
 package inventory
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,26 +15,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
-)
-
-// An inventory is a head ConfigMap and, past shardSize, further ConfigMaps named
-// by their content. Shards are written before the head that names them, so a
-// reader sees the old inventory or the new one and never a mixture.
-const (
-	format    = 1
-	prefix    = "evenkeel-inventory-"
-	shardSize = 700 << 10
-
-	headState  = "inventory"
-	shardState = "inventory-shard"
-	shardLabel = "evenkeel.dev/inventory"
-
-	configLabel        = "evenkeel.dev/config"
-	orphanedAnnotation = "evenkeel.dev/orphaned"
-
-	summaryKey = "summary.json"
-	shardsKey  = "shards"
-	entriesKey = "entries.json.gz"
+	"github.com/evenkeel-dev/evenkeel/internal/state/chunked"
 )
 
 // stored is what the cluster holds, as far as we know.
@@ -63,15 +43,22 @@ func Load(ctx context.Context, c *cluster.Cluster, bundle string) (*Inventory, e
 	var inv *Inventory
 	// A writer may remove the shards between our reading the head and them.
 	for range 3 {
-		head, err := configMaps(c).Get(ctx, prefix+bundle, metav1.GetOptions{})
+		head, err := storeOf(c, bundle).Get(ctx, prefix+bundle)
 		if apierrors.IsNotFound(err) {
 			return nil, nil
 		}
 		if err != nil {
 			return nil, fmt.Errorf("reading the inventory of %s: %w", bundle, err)
 		}
-		if inv, err = open(ctx, c, head); err != nil || inv.Damaged == nil {
-			return inv, err
+		inv, err = Summary(head)
+		if err != nil {
+			return nil, err
+		}
+		if err := inv.readEntries(ctx, c, head); err != nil {
+			return nil, fmt.Errorf("reading the inventory of %s: %w", bundle, err)
+		}
+		if inv.Damaged == nil {
+			break
 		}
 	}
 	return inv, nil
@@ -79,9 +66,9 @@ func Load(ctx context.Context, c *cluster.Cluster, bundle string) (*Inventory, e
 
 // Names lists the bundles that have an inventory.
 func Names(ctx context.Context, c *cluster.Cluster) ([]string, error) {
-	heads, err := listMetadata(ctx, c, object.StateLabel+"="+headState)
+	heads, err := listHeads(ctx, c, object.StateLabel+"="+headState)
 	if err != nil {
-		return nil, fmt.Errorf("listing inventories: %w", err)
+		return nil, err
 	}
 	names := make([]string, len(heads))
 	for i, head := range heads {
@@ -102,58 +89,29 @@ func Summary(head *corev1.ConfigMap) (*Inventory, error) {
 		return nil, problem.Hint(fmt.Errorf("%s: the inventory is damaged: %w", id, err),
 			"delete that ConfigMap; the next sync rebuilds it and deletes nothing")
 	}
-	inv.Config, inv.Orphaned = head.Labels[configLabel], head.Annotations[orphanedAnnotation] == "true"
+	inv.Config = head.Labels[configLabel]
+	inv.Orphaned = head.Annotations[orphanedAnnotation] == "true"
 	inv.stored.head = head
 	return inv, nil
 }
 
-func open(ctx context.Context, c *cluster.Cluster, head *corev1.ConfigMap) (*Inventory, error) {
-	inv, err := Summary(head)
-	if err != nil {
-		return nil, err
+// readEntries fills in the entries that head leads to, or else Damaged.
+func (inv *Inventory) readEntries(ctx context.Context, c *cluster.Cluster, head *corev1.ConfigMap) error {
+	text, err := storeOf(c, inv.Bundle).Read(ctx, head)
+	if _, damaged := errors.AsType[*chunked.DamagedError](err); err != nil && !damaged {
+		return err
 	}
-	packed := slices.Clone(head.BinaryData[entriesKey])
-	for _, name := range strings.Fields(head.Data[shardsKey]) {
-		shard, err := configMaps(c).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			break
-		}
-		if err != nil {
-			return nil, fmt.Errorf("reading the inventory of %s: %w", inv.Bundle, err)
-		}
-		packed = append(packed, shard.BinaryData[entriesKey]...)
+	var entries []Entry
+	if err == nil {
+		err = json.Unmarshal(text, &entries)
 	}
-	entries, err := unpack(packed)
 	if err != nil {
-		inv.Damaged, inv.changed = fmt.Errorf("the inventory's list of objects is damaged (%w), so it is rebuilt and nothing is pruned", err), true
+		inv.Damaged = fmt.Errorf("the inventory's list of objects is damaged (%w), so it is rebuilt and nothing is pruned", err)
+		inv.changed = true
+		return nil
 	}
 	for _, e := range entries {
 		inv.entries[e.ID] = e
 	}
-	return inv, nil
-}
-
-func unpack(packed []byte) ([]Entry, error) {
-	r, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	var text bytes.Buffer
-	if _, err := text.ReadFrom(r); err != nil {
-		return nil, err
-	}
-	var entries []Entry
-	if err := json.Unmarshal(text.Bytes(), &entries); err != nil {
-		return nil, err
-	}
-	return entries, nil
-}
-
-func listMetadata(ctx context.Context, c *cluster.Cluster, selector string) ([]metav1.PartialObjectMetadata, error) {
-	list, err := c.State.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).
-		Namespace(c.StateNamespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
+	return nil
 }

@@ -2,32 +2,26 @@ package inventory
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/state/chunked"
 )
 
 // ErrChanged means that someone else has written the inventory since it was read.
 var ErrChanged = errors.New("the inventory was changed by another writer")
-
-func configMaps(c *cluster.Cluster) corev1client.ConfigMapInterface {
-	return c.State.Core.ConfigMaps(c.StateNamespace)
-}
 
 // Save stores the inventory, if it differs from what is stored.
 func (inv *Inventory) Save(ctx context.Context, c *cluster.Cluster) error {
@@ -53,123 +47,81 @@ func (inv *Inventory) save(ctx context.Context, c *cluster.Cluster) error {
 	if inv.Config != "" {
 		head.Labels[configLabel] = inv.Config
 	}
-	if old != nil && !inv.changed {
-		head.BinaryData, head.Data[shardsKey] = old.BinaryData, old.Data[shardsKey]
-		if same(head, old) && old.Labels[configLabel] == inv.Config && !inv.Orphaned {
+	store := storeOf(c, inv.Bundle)
+	if old == nil || inv.changed {
+		if err := inv.stageEntries(ctx, store, head); err != nil {
+			return err
+		}
+	} else {
+		head.BinaryData = old.BinaryData
+		head.Data[shardsKey] = old.Data[shardsKey]
+		if sameContent(head, old) && old.Labels[configLabel] == inv.Config && !inv.Orphaned {
 			return nil
 		}
-	} else if err := inv.writeShards(ctx, c, head); err != nil {
+	}
+	if err := inv.stored.commit(ctx, store, head); err != nil {
 		return err
 	}
-	if err := inv.writeHead(ctx, c, head); err != nil {
-		return err
+	inv.Orphaned = false
+	if !inv.changed {
+		return nil
 	}
-	sharded := head.Data[shardsKey] != "" || old != nil && old.Data[shardsKey] != ""
-	changed := inv.changed
-	inv.changed, inv.Orphaned = false, false
-	if sharded && changed {
-		return sweep(ctx, c, inv.Bundle, strings.Fields(head.Data[shardsKey]))
-	}
-	return nil
+	inv.changed = false
+	return store.Sweep(ctx, head, old)
 }
 
-func same(a, b *corev1.ConfigMap) bool {
+func sameContent(a, b *corev1.ConfigMap) bool {
 	return a != nil && b != nil && maps.Equal(a.Data, b.Data) && maps.EqualFunc(a.BinaryData, b.BinaryData, bytes.Equal)
 }
 
-// writeShards puts the first part of the entries in head and stores the rest.
-func (inv *Inventory) writeShards(ctx context.Context, c *cluster.Cluster, head *corev1.ConfigMap) error {
-	var packed bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&packed, gzip.BestSpeed) // The level is valid.
-	if err := errors.Join(json.NewEncoder(w).Encode(inv.Entries(nil)), w.Close()); err != nil {
+func (inv *Inventory) stageEntries(ctx context.Context, store chunked.Store, head *corev1.ConfigMap) error {
+	var text bytes.Buffer
+	if err := json.NewEncoder(&text).Encode(inv.Entries(nil)); err != nil {
 		return err
 	}
-	var names []string
-	for part := range slices.Chunk(packed.Bytes(), shardSize) {
-		data := map[string][]byte{entriesKey: part}
-		if head.BinaryData == nil {
-			head.BinaryData = data
-			continue
-		}
-		name := fmt.Sprintf("%s.%.8x", head.Name, sha256.Sum256(part))
-		shard := &corev1.ConfigMap{ObjectMeta: cluster.StateMeta(c.StateNamespace, name, shardState, format), BinaryData: data}
-		shard.Labels[shardLabel] = inv.Bundle
-		if _, err := create(ctx, c, shard); err != nil && !apierrors.IsAlreadyExists(err) {
-			return err
-		}
-		names = append(names, name)
-	}
-	head.Data[shardsKey] = strings.Join(names, "\n")
-	return nil
+	return store.Stage(ctx, head, text.Bytes())
 }
 
-func (inv *Inventory) writeHead(ctx context.Context, c *cluster.Cluster, head *corev1.ConfigMap) error {
-	s := &inv.stored
+// commit writes head, unless another writer has changed the content: then it
+// returns ErrChanged.
+func (s *stored) commit(ctx context.Context, store chunked.Store, head *corev1.ConfigMap) error {
 	earlier := s.attempt
 	s.attempt = head
-	written, err := put(ctx, c, head, s.head)
+	written, err := replaceOrCreate(ctx, store, head, s.head)
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		// Our own lost write, or a change to the metadata, is no other writer.
 		var current *corev1.ConfigMap
-		if current, err = configMaps(c).Get(ctx, head.Name, metav1.GetOptions{}); err != nil {
+		current, err = store.Get(ctx, head.Name)
+		if err != nil {
 			s.attempt = earlier
 			return err
 		}
-		if !same(current, earlier) && !same(current, s.head) && !same(current, head) {
+		// Our own lost write, or a change to the metadata, is no other writer.
+		if !sameContent(current, earlier) && !sameContent(current, s.head) && !sameContent(current, head) {
 			return ErrChanged
 		}
 		s.head = current
-		written, err = put(ctx, c, head, current)
+		written, err = replaceOrCreate(ctx, store, head, current)
 	}
-	if err == nil {
-		*s = stored{head: written}
-	}
-	return err
-}
-
-func put(ctx context.Context, c *cluster.Cluster, head, old *corev1.ConfigMap) (*corev1.ConfigMap, error) {
-	if old != nil {
-		update := *head
-		update.ResourceVersion = old.ResourceVersion
-		written, err := configMaps(c).Update(ctx, &update, metav1.UpdateOptions{FieldManager: object.StateManager})
-		if !apierrors.IsNotFound(err) {
-			return written, err
-		}
-	}
-	return create(ctx, c, head)
-}
-
-func create(ctx context.Context, c *cluster.Cluster, cm *corev1.ConfigMap) (created *corev1.ConfigMap, err error) {
-	err = c.CreateState(ctx, func() (err error) {
-		created, err = configMaps(c).Create(ctx, cm, metav1.CreateOptions{FieldManager: object.StateManager})
-		return err
-	})
-	return created, err
-}
-
-// sweep deletes a bundle's shards other than those to keep.
-func sweep(ctx context.Context, c *cluster.Cluster, bundle string, keep []string) error {
-	shards, err := listMetadata(ctx, c, shardLabel+"="+bundle)
 	if err != nil {
 		return err
 	}
-	for _, shard := range shards {
-		if !slices.Contains(keep, shard.Name) {
-			if err := configMaps(c).Delete(ctx, shard.Name, metav1.DeleteOptions{}); cluster.IgnoreAbsent(err) != nil {
-				return err
-			}
-		}
-	}
+	*s = stored{head: written}
 	return nil
+}
+
+// replaceOrCreate writes head over old, or anew if there is none or it was deleted.
+func replaceOrCreate(ctx context.Context, store chunked.Store, head, old *corev1.ConfigMap) (*corev1.ConfigMap, error) {
+	written, err := store.Commit(ctx, head, old)
+	if old != nil && apierrors.IsNotFound(err) {
+		return store.Commit(ctx, head, nil)
+	}
+	return written, err
 }
 
 // Remove deletes a bundle's inventory.
 func Remove(ctx context.Context, c *cluster.Cluster, bundle string) error {
-	err := cluster.IgnoreAbsent(configMaps(c).Delete(ctx, prefix+bundle, metav1.DeleteOptions{}))
-	if err == nil {
-		err = sweep(ctx, c, bundle, nil)
-	}
-	if err != nil {
+	head := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: prefix + bundle}}
+	if err := storeOf(c, bundle).Delete(ctx, head); err != nil {
 		return fmt.Errorf("removing the inventory of %s: %w", bundle, err)
 	}
 	return nil
@@ -183,9 +135,9 @@ func ConfigID(repository, dir string) string {
 // MarkOrphans marks the bundles that a config once listed and no longer does,
 // and returns their names.
 func MarkOrphans(ctx context.Context, c *cluster.Cluster, configID string, listed func(bundle string) bool) ([]string, error) {
-	heads, err := listMetadata(ctx, c, configLabel+"="+configID)
+	heads, err := listHeads(ctx, c, configLabel+"="+configID)
 	if err != nil {
-		return nil, fmt.Errorf("listing inventories: %w", err)
+		return nil, err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, orphanedAnnotation)
 	var orphans []string
@@ -198,7 +150,8 @@ func MarkOrphans(ctx context.Context, c *cluster.Cluster, configID string, liste
 		if head.Annotations[orphanedAnnotation] == "true" {
 			continue
 		}
-		_, err := configMaps(c).Patch(ctx, head.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: object.StateManager})
+		_, err := c.State.Core.ConfigMaps(c.StateNamespace).Patch(ctx, head.Name, types.MergePatchType, patch,
+			metav1.PatchOptions{FieldManager: object.StateManager})
 		if cluster.IgnoreAbsent(err) != nil {
 			return nil, fmt.Errorf("marking %s as orphaned: %w", name, err)
 		}

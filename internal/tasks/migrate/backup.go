@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,23 +21,19 @@ import (
 // batchSize is how much JSON is held in memory before it is stored.
 const batchSize = 4 << 20
 
-func backups(c *cluster.Cluster, crdName string) shelf {
-	return shelf{c, crdName, "backup", object.Secret.Kind, "secrets", "data"}
-}
-
 // backup saves objects as lines of JSON. Each batch is named by its content, so
 // no run replaces what another has saved.
 type backup struct {
-	shelf shelf
+	store store
 	batch bytes.Buffer
 	// earlier has the digests of what is saved already, as by a run that was killed.
 	earlier map[string]bool
 }
 
-// recall fills in earlier. What is damaged or may not be read is saved again.
-func (b *backup) recall(ctx context.Context) error {
+// loadEarlier fills in earlier. What is damaged or may not be read is saved again.
+func (b *backup) loadEarlier(ctx context.Context) error {
 	b.earlier = map[string]bool{}
-	err := Backups(ctx, b.shelf.Cluster, b.shelf.crd, func(s Saved) {
+	err := Backups(ctx, b.store.Cluster, b.store.crd, func(s Saved) {
 		if line, err := s.Object.MarshalJSON(); err == nil {
 			b.earlier[digest(line)] = true
 		}
@@ -55,7 +50,7 @@ func (b *backup) add(ctx context.Context, u *unstructured.Unstructured) error {
 	u.SetResourceVersion("")
 	line, err := u.MarshalJSON()
 	if err == nil && b.earlier == nil {
-		err = b.recall(ctx)
+		err = b.loadEarlier(ctx)
 	}
 	if err != nil || b.earlier[digest(line)] {
 		return err
@@ -73,9 +68,9 @@ func (b *backup) flush(ctx context.Context) error {
 		return nil
 	}
 	defer b.batch.Reset()
-	err := b.shelf.put(ctx, b.shelf.name()+"-"+digest(b.batch.Bytes()), b.batch.Bytes(), nil)
+	err := b.store.save(ctx, b.store.prefix()+"-"+digest(b.batch.Bytes()), b.batch.Bytes(), nil)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("saving a backup in %s: %w", b.shelf.StateNamespace, err)
+		return fmt.Errorf("saving a backup in %s: %w", b.store.Cluster.StateNamespace, err)
 	}
 	return nil
 }
@@ -91,20 +86,20 @@ type Saved struct {
 // need not exist. A damaged backup is an error only after the others are visited.
 func Backups(ctx context.Context, c *cluster.Cluster, crdName string, visit func(Saved)) error {
 	s := backups(c, crdName)
-	heads, err := c.State.Metadata.Resource(corev1.SchemeGroupVersion.WithResource(s.resource)).Namespace(c.StateNamespace).List(ctx,
-		metav1.ListOptions{LabelSelector: labels.Set{object.StateLabel: s.what, crdLabel: digest([]byte(crdName))}.String()})
+	heads, err := s.List(ctx, labels.Set{object.StateLabel: backupState, crdLabel: digest([]byte(crdName))}.String())
 	if err != nil {
 		return fmt.Errorf("listing the backups of %s: %w", crdName, err)
 	}
-	slices.SortFunc(heads.Items, func(a, b metav1.PartialObjectMetadata) int {
+	// Timestamps have whole seconds. Within one, resourceVersions are compared as numbers.
+	slices.SortFunc(heads, func(a, b metav1.PartialObjectMetadata) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
 			cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
 	})
 	var faults []error
 	seen := map[string]bool{}
-	for _, head := range heads.Items {
-		id := object.NewID(object.Secret, head.Namespace, head.Name)
-		data, _, err := s.get(ctx, head.Name)
+	for _, head := range heads {
+		id := s.ID(head.Name)
+		data, _, err := s.load(ctx, head.Name)
 		faults = append(faults, err)
 		for line := range bytes.Lines(data) {
 			if seen[digest(line)] {

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/validate"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
@@ -110,7 +110,7 @@ func (d *definition) hasWebhook() bool {
 func (d *definition) hasOurCA() bool {
 	return slices.ContainsFunc(d.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
 		ours := e.Manager == object.StateManager || strings.HasPrefix(e.Manager, object.ManagerPrefix)
-		return ours && e.FieldsV1 != nil && bytes.Contains(e.FieldsV1.GetRawBytes(), []byte(`"f:caBundle"`))
+		return ours && fields.EntryOwns(e, "spec", "conversion", "webhook", "clientConfig", "caBundle")
 	})
 }
 

@@ -1,13 +1,13 @@
 package migrate
 
 import (
-	"bytes"
 	"fmt"
 	"path"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/structured-merge-diff/v4/fieldpath"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 )
 
 // manager is the field manager of a migration's writes. It has a name of its
@@ -43,7 +43,7 @@ func relabel(entries []metav1.ManagedFieldsEntry, keeps func(version string) boo
 		})
 		if twin < 0 {
 			out = append(out, e)
-		} else if err := absorb(&out[twin], e); err != nil {
+		} else if err := mergeEntry(&out[twin], e); err != nil {
 			return nil, fmt.Errorf("managedFields of %s: %w", e.Manager, err)
 		}
 	}
@@ -54,22 +54,20 @@ func relabel(entries []metav1.ManagedFieldsEntry, keeps func(version string) boo
 	return out, nil
 }
 
-func absorb(into *metav1.ManagedFieldsEntry, other metav1.ManagedFieldsEntry) error {
-	union := fieldpath.NewSet()
-	for _, fields := range []*metav1.FieldsV1{into.FieldsV1, other.FieldsV1} {
-		if fields == nil {
-			continue
-		}
-		set := fieldpath.NewSet()
-		if err := set.FromJSON(bytes.NewReader(fields.GetRawBytes())); err != nil {
-			return err
-		}
-		union = union.Union(set)
-	}
-	raw, err := union.ToJSON()
-	into.FieldsV1 = metav1.NewFieldsV1(string(raw))
+// mergeEntry adds to an entry the fields of another of the same manager.
+func mergeEntry(into *metav1.ManagedFieldsEntry, other metav1.ManagedFieldsEntry) error {
 	if into.Time.Before(other.Time) {
 		into.Time = other.Time
 	}
+	// OwnersOf joins a manager's entries. These name no subresource, or it would skip status.
+	union, ok := fields.OwnersOf([]metav1.ManagedFieldsEntry{
+		{Manager: into.Manager, FieldsV1: into.FieldsV1},
+		{Manager: into.Manager, FieldsV1: other.FieldsV1},
+	})[into.Manager]
+	if !ok {
+		return nil
+	}
+	raw, err := union.ToJSON()
+	into.FieldsV1 = metav1.NewFieldsV1(string(raw))
 	return err
 }

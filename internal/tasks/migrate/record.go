@@ -7,14 +7,12 @@ import (
 	"slices"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/state/chunked"
 )
-
-const recordLabel = "migration"
 
 // record says that a migration has yet to be confirmed under the new CRD, and
 // holds what it takes to put the dropped versions back.
@@ -29,23 +27,20 @@ type record struct {
 	Conversion *apiextensionsv1.CustomResourceConversion `json:"conversion"`
 	Incoming   bool                                      `json:"incoming,omitempty"`
 
-	head *unstructured.Unstructured
-}
-
-func records(c *cluster.Cluster, crdName string) shelf {
-	return shelf{c, crdName, recordLabel, object.ConfigMap.Kind, "configmaps", "binaryData"}
+	// head is where the record was loaded from; nil for a new one.
+	head *chunked.Object
 }
 
 // Unfinished reports whether a migration of the CRD has a record that is not yet cleared.
 func Unfinished(ctx context.Context, r task.Reader, stateNamespace, crdName string) (bool, error) {
-	head, err := r.Get(ctx, object.NewID(object.ConfigMap, stateNamespace, shelfName(recordLabel, crdName)))
+	head, err := r.Get(ctx, object.NewID(object.ConfigMap, stateNamespace, partIndex{recordState, crdName}.prefix()))
 	return head != nil, err
 }
 
 // loadRecord returns nil if the CRD has no record.
 func loadRecord(ctx context.Context, c *cluster.Cluster, crdName string) (*record, error) {
 	s := records(c, crdName)
-	data, head, err := s.get(ctx, s.name())
+	data, head, err := s.load(ctx, s.prefix())
 	if err != nil {
 		return nil, fmt.Errorf("reading the record of its migration: %w", err)
 	}
@@ -54,7 +49,7 @@ func loadRecord(ctx context.Context, c *cluster.Cluster, crdName string) (*recor
 	}
 	rec := &record{head: head}
 	if err := json.Unmarshal(data, rec); err != nil {
-		return nil, fmt.Errorf("%s %w: %w", object.IDOf(head), errDamaged, err)
+		return nil, fmt.Errorf("%s %w: %w", s.ID(head.Name), errDamaged, err)
 	}
 	return rec, nil
 }
@@ -80,9 +75,13 @@ func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
 			}
 		}
 		if len(r.dropped) == 0 && len(rec.Dropped) > 0 {
-			rec.Target, rec.Versions, rec.Conversion, rec.Incoming = old.Target, old.Versions, old.Conversion, old.Incoming
+			rec.Target = old.Target
+			rec.Versions = old.Versions
+			rec.Conversion = old.Conversion
+			rec.Incoming = old.Incoming
 		}
-		if rec.head = old.head; sameJSON(rec, old) {
+		rec.head = old.head
+		if sameJSON(rec, old) {
 			return nil
 		}
 	}
@@ -91,7 +90,7 @@ func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
 		return err
 	}
 	s := records(c, r.live.Name)
-	if err := s.put(ctx, s.name(), data, rec.head); err != nil {
+	if err := s.save(ctx, s.prefix(), data, rec.head); err != nil {
 		return fmt.Errorf("recording the migration in %s: %w", c.StateNamespace, err)
 	}
 	return nil
@@ -99,7 +98,7 @@ func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
 
 // removeRecord deletes a record that was loaded, unless it has changed since.
 func removeRecord(ctx context.Context, c *cluster.Cluster, crdName string, rec *record) error {
-	if err := records(c, crdName).remove(ctx, rec.head); err != nil {
+	if err := records(c, crdName).Delete(ctx, rec.head); err != nil {
 		return fmt.Errorf("clearing the record of its migration: %w", err)
 	}
 	return nil

@@ -80,7 +80,7 @@ func (m *migration) check(ctx context.Context, r *route) error {
 		return nil
 	}
 	k := check{route: r, versions: r.reads(), validates: m.report != nil, progress: m.tick}
-	saved := backup{shelf: backups(m.cluster, m.name)}
+	saved := backup{store: backups(m.cluster, m.name)}
 	if m.allowLoss {
 		k.save = func(u *unstructured.Unstructured) error { return saved.add(ctx, u) }
 	}
