@@ -1,13 +1,7 @@
 package pki
 
 import (
-	"cmp"
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/ed25519"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
@@ -20,42 +14,6 @@ import (
 // Backdate is how long before its issue a certificate becomes valid, so that a
 // peer whose clock is behind accepts it.
 const Backdate = time.Hour
-
-// Key is a kind of private key. The zero Key is ECDSA on P-256, and a zero Size
-// is the smallest.
-type Key struct {
-	Algorithm x509.PublicKeyAlgorithm
-	Size      int
-	PKCS8     bool
-}
-
-var curves = map[int]elliptic.Curve{0: elliptic.P256(), 256: elliptic.P256(), 384: elliptic.P384(), 521: elliptic.P521()}
-
-// Check returns an error if no such key can be made.
-func (k Key) Check() error {
-	switch algorithm := cmp.Or(k.Algorithm, x509.ECDSA); {
-	case algorithm == x509.RSA && k.Size != 0 && (k.Size < 2048 || k.Size > 8192):
-		return fmt.Errorf("an RSA key has 2048 to 8192 bits, not %d", k.Size)
-	case algorithm == x509.ECDSA && curves[k.Size] == nil:
-		return fmt.Errorf("an ECDSA key has 256, 384 or 521 bits, not %d", k.Size)
-	}
-	return nil
-}
-
-func (k Key) generate() (crypto.Signer, error) {
-	if err := k.Check(); err != nil {
-		return nil, err
-	}
-	switch k.Algorithm {
-	case x509.RSA:
-		return rsa.GenerateKey(rand.Reader, cmp.Or(k.Size, 2048))
-	case x509.Ed25519:
-		_, key, err := ed25519.GenerateKey(rand.Reader)
-		return key, err
-	default:
-		return ecdsa.GenerateKey(curves[k.Size], rand.Reader)
-	}
-}
 
 // Profile is what a certificate is to say.
 type Profile struct {
@@ -72,17 +30,35 @@ type Profile struct {
 }
 
 // Issue makes a key and a certificate signed by ca, or by itself if ca is nil.
-// The certificate does not outlive its CA.
+// The certificate is backdated, and does not outlive its CA.
 func Issue(p Profile, ca *Pair, now time.Time) (*Pair, error) {
-	key, err := p.Key.generate()
+	key, err := p.Key.Generate()
 	if err != nil {
-		return nil, fmt.Errorf("making a key: %w", err)
+		return nil, err
 	}
+	notAfter := now.Add(p.Validity)
+	if ca != nil && ca.Expires().Before(notAfter) {
+		notAfter = ca.Expires()
+	}
+	pair, err := Sign(p.Template(), key, ca, now.Add(-Backdate), notAfter)
+	if err != nil {
+		return nil, fmt.Errorf("signing a certificate: %w", err)
+	}
+	return pair, nil
+}
+
+// Template returns the profile's names and usages in the form that Sign takes.
+func (p Profile) Template() *x509.Certificate {
 	template := &x509.Certificate{
-		Subject: p.Subject, DNSNames: p.DNSNames, IPAddresses: p.IPs, URIs: p.URIs, EmailAddresses: p.Emails,
-		NotBefore: now.Add(-Backdate), NotAfter: now.Add(p.Validity),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: p.Usages,
-		BasicConstraintsValid: true, IsCA: p.IsCA,
+		Subject:               p.Subject,
+		DNSNames:              p.DNSNames,
+		IPAddresses:           p.IPs,
+		URIs:                  p.URIs,
+		EmailAddresses:        p.Emails,
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           p.Usages,
+		BasicConstraintsValid: true,
+		IsCA:                  p.IsCA,
 	}
 	if p.Key.Algorithm == x509.RSA {
 		template.KeyUsage |= x509.KeyUsageKeyEncipherment
@@ -90,28 +66,32 @@ func Issue(p Profile, ca *Pair, now time.Time) (*Pair, error) {
 	if p.IsCA {
 		template.KeyUsage |= x509.KeyUsageCertSign
 	}
-	parent, signer := template, key
-	var above Pool
-	if ca != nil {
-		parent, signer = ca.Cert(), ca.key
-		above = slices.DeleteFunc(slices.Clone(ca.Chain), SelfSigned)
-		if ca.Expires().Before(template.NotAfter) {
-			template.NotAfter = ca.Expires()
-		}
+	return template
+}
+
+// Sign makes a certificate like template for key, with a new serial number and
+// exactly the given dates. ca signs it, or key itself if ca is nil. To renew a
+// certificate, pass it as the template along with its own key.
+func Sign(template *x509.Certificate, key PrivateKey, ca *Pair, notBefore, notAfter time.Time) (*Pair, error) {
+	next := *template
+	next.SerialNumber = nil
+	next.NotBefore = notBefore
+	next.NotAfter = notAfter
+	var intermediates Pool
+	if ca == nil {
+		ca = &Pair{Chain: Pool{&next}, PrivateKey: key}
+	} else {
+		intermediates = slices.DeleteFunc(slices.Clone(ca.Chain), SelfSigned)
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
+	der, err := x509.CreateCertificate(rand.Reader, &next, ca.Cert(), key.signer.Public(), ca.signer)
 	if err != nil {
-		return nil, fmt.Errorf("signing a certificate: %w", err)
+		return nil, err
 	}
 	cert, err := x509.ParseCertificate(der)
 	if err != nil {
 		return nil, fmt.Errorf("reading back a new certificate: %w", err)
 	}
-	keyPEM, err := encodeKey(key, p.Key.PKCS8)
-	if err != nil {
-		return nil, err
-	}
-	return &Pair{Chain: Pool{cert}.With(above...), KeyPEM: keyPEM, key: key}, nil
+	return &Pair{Chain: Pool{cert}.With(intermediates...), PrivateKey: key}, nil
 }
 
 // Names returns every name that the profile asks for.

@@ -5,13 +5,10 @@ package pki
 import (
 	"bytes"
 	"crypto"
-	"crypto/ecdsa"
-	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 )
@@ -31,6 +28,17 @@ func ParsePool(texts ...[]byte) Pool {
 		}
 	}
 	return pool
+}
+
+// ParseFirst returns the certificate in the first PEM block of text, or nil.
+// Unlike ParsePool it looks no further, and does not mind the block's label.
+func ParseFirst(text []byte) *x509.Certificate {
+	block, _ := pem.Decode(text)
+	if block == nil {
+		return nil
+	}
+	cert, _ := x509.ParseCertificate(block.Bytes) // It is nil after an error.
+	return cert
 }
 
 // Has reports whether cert is in the pool.
@@ -82,21 +90,32 @@ func (p Pool) Anchor(chain Pool) *x509.Certificate {
 	return anchor
 }
 
+// signed is IssuedBy for an issuer that a client would accept as a CA.
 func signed(cert, by *x509.Certificate) bool {
 	return bytes.Equal(cert.RawIssuer, by.RawSubject) && cert.CheckSignatureFrom(by) == nil
 }
 
 // SelfSigned reports whether cert was signed with its own key.
-func SelfSigned(cert *x509.Certificate) bool {
-	return bytes.Equal(cert.RawIssuer, cert.RawSubject) &&
-		cert.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
+func SelfSigned(cert *x509.Certificate) bool { return IssuedBy(cert, cert) }
+
+// IssuedBy reports whether cert names issuer and was signed with its key,
+// whether or not issuer had the right to sign.
+func IssuedBy(cert, issuer *x509.Certificate) bool {
+	return bytes.Equal(cert.RawIssuer, issuer.RawSubject) &&
+		issuer.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
+}
+
+// SameIdentity reports whether two certificates have the same subject, key and
+// issuer, as a certificate and its renewal by Sign do.
+func SameIdentity(a, b *x509.Certificate) bool {
+	return bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo) &&
+		bytes.Equal(a.RawSubject, b.RawSubject) && bytes.Equal(a.RawIssuer, b.RawIssuer)
 }
 
 // Pair is a certificate, the intermediates above it, and its key.
 type Pair struct {
-	Chain  Pool
-	KeyPEM []byte
-	key    crypto.Signer
+	Chain Pool
+	PrivateKey
 }
 
 // Cert returns the certificate that the key belongs to.
@@ -122,7 +141,7 @@ func ParsePair(certPEM, keyPEM []byte) (*Pair, error) {
 	if err != nil || !ok {
 		return nil, errors.New("the key cannot be read, or is not the certificate's")
 	}
-	return &Pair{Chain: chain, KeyPEM: keyPEM, key: key}, nil
+	return &Pair{Chain: chain, PrivateKey: PrivateKey{keyPEM, key}}, nil
 }
 
 // ParseCA is ParsePair for a certificate that must be able to sign others.
@@ -135,25 +154,4 @@ func ParseCA(certPEM, keyPEM []byte) (*Pair, error) {
 		return nil, errors.New("the certificate is not a CA's")
 	}
 	return pair, nil
-}
-
-func encodeKey(key crypto.Signer, pkcs8 bool) ([]byte, error) {
-	var block pem.Block
-	var err error
-	rsaKey, isRSA := key.(*rsa.PrivateKey)
-	ecKey, isEC := key.(*ecdsa.PrivateKey)
-	switch {
-	case isRSA && !pkcs8:
-		block.Type, block.Bytes = "RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey)
-	case isEC && !pkcs8:
-		block.Type = "EC PRIVATE KEY"
-		block.Bytes, err = x509.MarshalECPrivateKey(ecKey)
-	default:
-		block.Type = "PRIVATE KEY"
-		block.Bytes, err = x509.MarshalPKCS8PrivateKey(key)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("encoding a key: %w", err)
-	}
-	return pem.EncodeToMemory(&block), nil
 }

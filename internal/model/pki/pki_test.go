@@ -92,3 +92,26 @@ func TestParseErrorsQuoteNothing(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestSignRenewsWithTheSameIdentityAndExactDates(t *testing.T) {
+	ca := issue(t, "ca", true, time.Hour, nil)
+	old := issue(t, "leaf", false, time.Hour, ca)
+	key, err := ParseKey(old.KeyPEM)
+	if err != nil {
+		t.Fatal(err)
+	}
+	pair, err := Sign(ParseFirst(old.Chain.PEM()), key, ca, now, now.Add(48*time.Hour))
+	if err != nil {
+		t.Fatal(err)
+	}
+	cert := pair.Cert()
+	if !SameIdentity(cert, old.Cert()) || !IssuedBy(cert, ca.Cert()) || pair.Serial() == old.Serial() {
+		t.Errorf("%s, serial %s, is no renewal of serial %s", cert.Subject, pair.Serial(), old.Serial())
+	}
+	if !cert.NotBefore.Equal(now) || !cert.NotAfter.Equal(now.Add(48*time.Hour)) {
+		t.Errorf("valid from %s to %s", cert.NotBefore, cert.NotAfter)
+	}
+	if SameIdentity(cert, issue(t, "leaf", false, time.Hour, ca).Cert()) || IssuedBy(cert, issue(t, "ca", true, time.Hour, nil).Cert()) {
+		t.Error("a namesake with another key passes for the same")
+	}
+}

@@ -1,27 +1,26 @@
 package generated
 
 import (
-	"crypto"
-	"crypto/rand"
-	"crypto/rsa"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/base64"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
 	"text/template"
 	"time"
 
-	"k8s.io/client-go/util/keyutil"
+	"github.com/evenkeel-dev/evenkeel/internal/model/pki"
 )
 
 const (
 	day = 24 * time.Hour
-	// skew backdates a certificate, which a server with a slow clock must accept at once.
-	skew = 5 * time.Minute
+	// backdate lets a server whose clock is slow accept a new certificate at once.
+	backdate = 5 * time.Minute
 )
+
+// helmKey is the kind of key that Helm's functions make: RSA in PKCS#1.
+var helmKey = pki.Key{Algorithm: x509.RSA, Size: 2048}
 
 // certificate is what templates see, with the fields of the library's own type.
 type certificate struct{ Cert, Key string }
@@ -68,7 +67,7 @@ func (s *Session) buildCustomCert(cert64, key64 string) (certificate, error) {
 	if s.store == nil {
 		return c, nil // It may be a placeholder.
 	}
-	_, _, err := c.parse()
+	_, err := c.parse()
 	return c, err
 }
 
@@ -85,6 +84,7 @@ func (s *Session) certificate(function string, r request) (certificate, error) {
 			signerName = string(ca.RawSubject)
 		}
 	}
+	// This digest is stored. A change to it would replace every chart's certificates.
 	inputs := digest(r.name, wanted.IPAddresses, wanted.DNSNames, r.days, r.key, signerName, signerKey)
 	fake := func(word string) value {
 		v := value{Text: fakePEM("CERTIFICATE", word+inputs[:7]), Key: r.key}
@@ -107,15 +107,12 @@ func (s *Session) certificate(function string, r request) (certificate, error) {
 
 // template gives the certificate the names and uses that Helm would.
 func (r request) template() (*x509.Certificate, error) {
-	t := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: r.name},
-		KeyUsage:              x509.KeyUsageKeyEncipherment | x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-		BasicConstraintsValid: true,
-		IsCA:                  r.isCA,
-	}
-	if r.isCA {
-		t.KeyUsage |= x509.KeyUsageCertSign
+	profile := pki.Profile{
+		Subject: pkix.Name{CommonName: r.name},
+		Usages:  []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		IsCA:    r.isCA,
+		// Helm grants the usages of an RSA key, whatever key it is given.
+		Key: helmKey,
 	}
 	for _, v := range r.ips {
 		text, _ := v.(string)
@@ -123,69 +120,58 @@ func (r request) template() (*x509.Certificate, error) {
 		if ip == nil {
 			return nil, fmt.Errorf("%v is not an IP address", v)
 		}
-		t.IPAddresses = append(t.IPAddresses, ip)
+		profile.IPs = append(profile.IPs, ip)
 	}
 	for _, v := range r.dns {
 		name, ok := v.(string)
 		if !ok {
 			return nil, fmt.Errorf("the DNS name %v is not a string", v)
 		}
-		t.DNSNames = append(t.DNSNames, name)
+		profile.DNSNames = append(profile.DNSNames, name)
 	}
-	return t, nil
+	return profile.Template(), nil
 }
 
 // issue signs a certificate like t, valid from now, for keyPEM or else a new key.
+// As with Helm, it may outlive its CA, and comes without any intermediates.
 func issue(t *x509.Certificate, days int, keyPEM string, signer *certificate, now time.Time) (value, error) {
-	if keyPEM == "" {
-		key, err := rsa.GenerateKey(rand.Reader, 2048)
-		if err != nil {
-			return value{}, err
-		}
-		keyPEM = string(pem.EncodeToMemory(&pem.Block{Type: keyutil.RSAPrivateKeyBlockType, Bytes: x509.MarshalPKCS1PrivateKey(key)}))
-	}
-	key, err := parseKey(keyPEM)
+	key, err := keyOrNew(keyPEM)
 	if err != nil {
 		return value{}, err
 	}
-	cert := *t
-	cert.SerialNumber, cert.NotBefore, cert.NotAfter = nil, now.Add(-skew), now.UTC().AddDate(0, 0, days)
-	parent, parentKey := &cert, key
+	var ca *pki.Pair
 	if signer != nil {
-		if parent, parentKey, err = signer.parse(); err != nil {
+		ca, err = signer.parse()
+		if err != nil {
 			return value{}, fmt.Errorf("the CA: %w", err)
 		}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, &cert, parent, key.Public(), parentKey)
+	pair, err := pki.Sign(t, key, ca, now.Add(-backdate), now.UTC().AddDate(0, 0, days))
 	if err != nil {
 		return value{}, err
 	}
-	return value{Text: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})), Key: keyPEM}, nil
+	return value{Text: string(pki.Pool{pair.Cert()}.PEM()), Key: string(pair.KeyPEM)}, nil
 }
 
-func (c certificate) parse() (*x509.Certificate, crypto.Signer, error) {
+func keyOrNew(keyPEM string) (pki.PrivateKey, error) {
+	if keyPEM == "" {
+		return helmKey.Generate()
+	}
+	return pki.ParseKey([]byte(keyPEM))
+}
+
+// parse is as lenient as Helm: the certificate need not be a CA's, nor the key its own.
+func (c certificate) parse() (*pki.Pair, error) {
 	cert := parseCertificate(c.Cert)
 	if cert == nil {
-		return nil, nil, errors.New("not a certificate in PEM")
+		return nil, errors.New("not a certificate in PEM")
 	}
-	key, err := parseKey(c.Key)
-	return cert, key, err
+	key, err := pki.ParseKey([]byte(c.Key))
+	if err != nil {
+		return nil, err
+	}
+	return &pki.Pair{Chain: pki.Pool{cert}, PrivateKey: key}, nil
 }
 
-// parseCertificate returns the first certificate in text, or nil.
-func parseCertificate(text string) *x509.Certificate {
-	block, _ := pem.Decode([]byte(text))
-	if block == nil {
-		return nil
-	}
-	cert, _ := x509.ParseCertificate(block.Bytes)
-	return cert
-}
-
-func parseKey(text string) (crypto.Signer, error) {
-	key, err := keyutil.ParsePrivateKeyPEM([]byte(text))
-	if signer, ok := key.(crypto.Signer); ok && err == nil {
-		return signer, nil
-	}
-	return nil, errors.New("not an RSA, ECDSA or Ed25519 private key in PEM")
-}
+// parseCertificate returns the certificate that text begins with, or nil.
+func parseCertificate(text string) *x509.Certificate { return pki.ParseFirst([]byte(text)) }

@@ -1,13 +1,13 @@
 package generated
 
 import (
-	"bytes"
 	"crypto/x509"
 	"encoding/base64"
 	"strings"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/pki"
 )
 
 // A certificate is renewed with the same name and key. The old and the new
@@ -24,6 +24,7 @@ func (e *entry) renewal() time.Time {
 	if cert == nil {
 		return time.Time{}
 	}
+	// More days than these would overflow a Duration.
 	return cert.NotAfter.Add(-time.Duration(min(e.Days, 100_000)) * (day / 3))
 }
 
@@ -57,7 +58,8 @@ func (s *Store) Refresh(v any) any {
 			v[i] = s.Refresh(item)
 		}
 	case string:
-		const header, header64 = "-----BEGIN CERTIFICATE-----", "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t"
+		const header = "-----BEGIN CERTIFICATE-----"
+		const header64 = "LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0t"
 		if strings.HasPrefix(v, header) {
 			return s.current(v)
 		}
@@ -80,7 +82,7 @@ func (s *Store) current(text string) string {
 		}
 		for _, e := range s.entries {
 			stored := parseCertificate(e.Text)
-			if stored == nil || !sameIdentity(stored, found) {
+			if stored == nil || !pki.SameIdentity(stored, found) {
 				continue
 			}
 			e.used = true
@@ -96,17 +98,11 @@ func (s *Store) current(text string) string {
 	return strings.Join(blocks, "")
 }
 
-func sameIdentity(a, b *x509.Certificate) bool {
-	return bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo) &&
-		bytes.Equal(a.RawSubject, b.RawSubject) && bytes.Equal(a.RawIssuer, b.RawIssuer)
-}
-
 // renew signs a stored certificate again, if its signer is stored too.
 func (s *Store) renew(e *entry, cert *x509.Certificate) {
 	for _, ca := range s.entries {
 		signer := parseCertificate(ca.Text)
-		if signer == nil || !bytes.Equal(signer.RawSubject, cert.RawIssuer) ||
-			signer.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) != nil {
+		if signer == nil || !pki.IssuedBy(cert, signer) {
 			continue
 		}
 		if v, err := issue(cert, e.Days, e.Key, &certificate{Cert: ca.Text, Key: ca.Key}, s.now); err == nil {
