@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,7 +24,8 @@ type views map[string]*unstructured.Unstructured
 // check works out what a route would do to the objects.
 type check struct {
 	*route
-	versions  []string // those to read at
+	versions []string // those to read at
+	// validates also finds the objects that the new schema makes invalid.
 	validates bool
 	// save, if set, is given each view in which a value is at risk.
 	save     func(*unstructured.Unstructured) error
@@ -35,63 +37,69 @@ func (k check) run(ctx context.Context, c *cluster.Cluster) (*findings, error) {
 	if len(k.versions) == 0 {
 		return found, nil
 	}
-	all, err := openLanes(ctx, c, 1, expectation{definition: k.live})
+	pool, err := connect(ctx, c, 1, expectation{definition: k.live})
 	if err != nil {
 		return found, err
 	}
-	defer all.close()
-	return found, pages(func(options metav1.ListOptions) (string, error) {
-		page, next, err := k.read(ctx, all[0], options)
-		if err != nil {
-			return "", err
-		}
-		for _, v := range page {
-			if err := k.examine(ctx, v, found); err != nil {
-				return "", err
-			}
-		}
-		if next != "" && k.progress != nil {
+	defer pool.close()
+	read := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return k.readPage(ctx, pool[0], options)
+	}
+	return found, eachItem(ctx, read, func(item *unstructured.UnstructuredList) error {
+		if found.objects > 0 && found.objects%pageSize == 0 && k.progress != nil {
 			k.progress("has checked " + count(found.objects))
 		}
-		return next, nil
+		v := views{}
+		for i, version := range k.versions {
+			v[version] = &item.Items[i]
+		}
+		return k.examine(ctx, v, found)
 	})
 }
 
-// read returns one page at every version. A continue token names a key and a
-// revision, not a version, so the same one gives the same objects each time.
-func (k check) read(ctx context.Context, l *lane, options metav1.ListOptions) (page []views, next string, err error) {
-	for i, version := range k.versions {
+// readPage reads one page at every version. Each item of the result is a list of
+// one object's views, in the order of k.versions. A continue token names a key and
+// a revision, not a version, so the same one gives the same objects each time.
+func (k check) readPage(ctx context.Context, conn *connection, options metav1.ListOptions) (*internalversion.List, error) {
+	var lists []*unstructured.UnstructuredList
+	for _, version := range k.versions {
 		var list *unstructured.UnstructuredList
-		err := l.do(ctx, func() (err error) {
-			list, err = l.Dynamic.Resource(k.live.resource(version)).List(ctx, options)
+		err := conn.do(ctx, func() (err error) {
+			list, err = conn.Dynamic.Resource(k.live.resource(version)).List(ctx, options)
 			return err
 		})
 		if err != nil {
-			return nil, "", explainList(err)
+			return nil, explainList(err)
 		}
-		if i == 0 {
-			page, next = make([]views, len(list.Items)), list.GetContinue()
-			if options.Continue == "" {
-				options.ResourceVersion, options.ResourceVersionMatch = list.GetResourceVersion(), metav1.ResourceVersionMatchExact
-			}
+		if len(lists) > 0 && !slices.EqualFunc(lists[0].Items, list.Items, sameRevision) {
+			return nil, errTorn
 		}
-		if len(list.Items) != len(page) {
-			return nil, "", errTorn
+		if len(lists) == 0 && options.Continue == "" {
+			// The first page has no token to fix its revision.
+			options.ResourceVersion = list.GetResourceVersion()
+			options.ResourceVersionMatch = metav1.ResourceVersionMatchExact
 		}
-		for at := range list.Items {
-			item := &list.Items[at]
-			if i == 0 {
-				page[at] = views{}
-			} else if item.GetResourceVersion() != page[at][k.versions[0]].GetResourceVersion() {
-				return nil, "", errTorn
-			}
+		for _, item := range list.Items {
 			unstructured.RemoveNestedField(item.Object, "metadata", "managedFields")
-			page[at][version] = item
 		}
+		lists = append(lists, list)
 	}
-	return page, next, nil
+	page := &internalversion.List{ListMeta: metav1.ListMeta{Continue: lists[0].GetContinue()}}
+	for at := range lists[0].Items {
+		item := &unstructured.UnstructuredList{}
+		for _, list := range lists {
+			item.Items = append(item.Items, list.Items[at])
+		}
+		page.Items = append(page.Items, item)
+	}
+	return page, nil
 }
 
+func sameRevision(a, b unstructured.Unstructured) bool {
+	return a.GetResourceVersion() == b.GetResourceVersion()
+}
+
+// examine adds to found what the route would do to one object.
 func (k check) examine(ctx context.Context, v views, found *findings) error {
 	found.objects++
 	name := nameOf(v[k.versions[0]])
@@ -144,27 +152,29 @@ func (k check) examine(ctx context.Context, v views, found *findings) error {
 	return nil
 }
 
-// as returns what is left of an object under the new schema of a version.
-func (k check) as(u *unstructured.Unstructured, version string) object.Map {
+// under returns what is left of an object under the new schema of a version.
+func (k check) under(u *unstructured.Unstructured, version string) object.Map {
 	content := runtime.DeepCopyJSON(u.Object)
-	k.judge(version).schemas[version].Prune(content)
+	k.definer(version).schemas[version].Prune(content)
 	return content
 }
 
+// pruned returns the values of the view at from that the new schema of to drops.
 func (k check) pruned(v views, from, to string) []gap {
-	return gaps(v[from].Object, k.as(v[from], to), k.live.schemas[from].Structural, false)
+	return gaps(v[from].Object, k.under(v[from], to), k.live.schemas[from].Structural, false)
 }
 
 // converted judges what the webhook made of an object.
 func (k check) converted(v views, c conversion) (lost, untraced []gap) {
-	from, to := k.live.schemas[c.from].Structural, k.judge(c.to).schemas[c.to].Structural
+	from := k.live.schemas[c.from].Structural
+	to := k.definer(c.to).schemas[c.to].Structural
 	missing, certain := trace(v[c.from].Object, v[c.to].Object, from, to)
 	if certain {
 		lost = missing
 	} else {
 		untraced = missing
 	}
-	defaults := gaps(v[c.from].Object, k.as(v[c.from], c.to), from, false)
+	defaults := gaps(v[c.from].Object, k.under(v[c.from], c.to), from, false)
 	for _, g := range k.pruned(v, c.to, c.to) {
 		// The webhook may have carried over an old default, or written out a
 		// zero that the object never had.
@@ -179,7 +189,8 @@ func (k check) converted(v views, c conversion) (lost, untraced []gap) {
 
 // newlyInvalid returns the fields of an object that only the new schema rejects.
 func (k check) newlyInvalid(ctx context.Context, v views) []string {
-	from, to := k.live.storage(), k.next.storage()
+	from := k.live.storage()
+	to := k.next.storage()
 	if v[to] != nil {
 		from = to
 	} else if k.next.hasWebhook() && !slices.Contains(k.conversions, conversion{from: from, to: to}) {
@@ -188,7 +199,7 @@ func (k check) newlyInvalid(ctx context.Context, v views) []string {
 	if v[from] == nil || !k.next.has(to) {
 		return nil
 	}
-	fields := invalidFields(ctx, k.next.schemas[to], k.as(v[from], to))
+	fields := invalidFields(ctx, k.next.schemas[to], k.under(v[from], to))
 	if len(fields) == 0 || !k.live.stores(from) {
 		return fields
 	}
@@ -223,16 +234,14 @@ func findRoute(ctx context.Context, c *cluster.Cluster, live, next *definition, 
 	if r.rewrite || (len(r.dropped) == 0 && !r.dropsWebhook()) || version == "" {
 		return r, nil
 	}
-	all, err := openLanes(ctx, c, 1, expectation{definition: live})
+	pool, err := connect(ctx, c, 1, expectation{definition: live})
 	if err != nil {
 		return r, err
 	}
-	defer all.close()
+	defer pool.close()
 	keeps := func(version string) bool { return next.has(version) && r.keeps(version) }
-	err = all[0].metadata(ctx, version, func(page []metav1.PartialObjectMetadata) error {
-		for i := range page {
-			f.staleEntries = f.staleEntries || namesOther(page[i].ManagedFields, keeps)
-		}
+	err = pool[0].eachMetadata(ctx, version, func(o *metav1.PartialObjectMetadata) error {
+		f.staleEntries = f.staleEntries || namesOther(o.ManagedFields, keeps)
 		return nil
 	})
 	return newRoute(live, next, f), err

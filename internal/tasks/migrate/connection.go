@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -13,31 +14,44 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// width is how many objects are written at once.
-const width = 16
+// poolSize is how many objects are written at once.
+const poolSize = 16
 
-// patience is how long a lagging server is polled before the wait is reported.
-var patience = 5 * time.Second
+// maxConnects is how many connections one request may go through.
+const maxConnects = 3
+
+var (
+	// lagBackoff spaces the polls of a server that lags, and lagTimeout is how
+	// long they go on before the wait is reported.
+	lagBackoff = wait.Backoff{Duration: 10 * time.Millisecond, Factor: 2, Cap: 500 * time.Millisecond, Steps: math.MaxInt}
+	lagTimeout = 5 * time.Second
+)
 
 var errReconnected = errors.New("the connection to the API server was lost")
 
-// lane is a connection of its own, for one request at a time. Behind a load
+// connection is a client with one TCP connection of its own. Behind a load
 // balancer, what discovery shows is true only of the server at the end of the
-// same connection, so a lane connects only to read discovery, and sends nothing
-// else until that shows the CRD it expects.
-type lane struct {
+// same TCP connection. So it dials only to read discovery, and sends nothing else
+// until that shows the CRD it expects.
+type connection struct {
 	*cluster.Cluster
-	expect  expectation
-	checked bool
+	expect expectation
 
-	mu   sync.Mutex
-	conn net.Conn
+	// busy allows one request at a time, since a second may need a socket of
+	// its own. It guards verified, which says that this socket's server has caught up.
+	busy     sync.Mutex
+	verified bool
+
+	// mu guards socket, which the transport sets from a goroutine of its own.
+	mu     sync.Mutex
+	socket net.Conn
 }
 
 // expectation is what a server shows once it has caught up with a CRD.
@@ -46,13 +60,15 @@ type expectation struct {
 	gone []string // versions that it no longer serves
 }
 
+// mayDial is the key that marks the context of a request that may open a socket.
 type mayDial struct{}
 
-func newLane(c *cluster.Cluster, expect expectation) (*lane, error) {
-	l := &lane{expect: expect}
+func newConnection(c *cluster.Cluster, expect expectation) (*connection, error) {
+	conn := &connection{expect: expect}
 	cfg := rest.CopyConfig(c.Config)
 	// Each request at a deprecated version would otherwise log a line.
-	cfg.WarningHandler, cfg.WarningHandlerWithContext = rest.NoWarnings{}, nil
+	cfg.WarningHandler = rest.NoWarnings{}
+	cfg.WarningHandlerWithContext = nil
 	dial := cfg.Dial
 	if dial == nil {
 		dial = (&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext
@@ -61,57 +77,65 @@ func newLane(c *cluster.Cluster, expect expectation) (*lane, error) {
 		if ctx.Value(mayDial{}) == nil {
 			return nil, errReconnected
 		}
-		conn, err := dial(ctx, network, address)
-		l.hold(conn)
-		return conn, err
+		socket, err := dial(ctx, network, address)
+		conn.setSocket(socket)
+		return socket, err
 	}
 	var err error
-	l.Cluster, err = cluster.Connect(cfg, c.StateNamespace)
-	return l, err
+	conn.Cluster, err = cluster.Connect(cfg, c.StateNamespace)
+	return conn, err
 }
 
-// hold makes conn the lane's only connection.
-func (l *lane) hold(conn net.Conn) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conn != nil {
-		_ = l.conn.Close() // Nothing is waiting on it.
+// setSocket closes the present socket, so that there is never more than one.
+func (conn *connection) setSocket(socket net.Conn) {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if conn.socket != nil {
+		_ = conn.socket.Close() // Nothing is waiting on it.
 	}
-	l.conn = conn
+	conn.socket = socket
 }
 
 // do sends a request to a server that has caught up. It sends it again over a
-// new connection if the old one is lost, so the request must be safe to repeat.
-func (l *lane) do(ctx context.Context, request func() error) error {
+// new socket if the old one is lost, so the request must be safe to repeat.
+func (conn *connection) do(ctx context.Context, request func() error) error {
+	conn.busy.Lock()
+	defer conn.busy.Unlock()
 	for tries := 1; ; tries++ {
-		if err := l.check(ctx); err != nil {
+		if err := conn.verify(ctx); err != nil {
 			return err
 		}
 		err := request()
 		if !errors.Is(err, errReconnected) && !cluster.Unreachable(err) {
 			return err
 		}
-		if l.checked = false; tries == 3 || ctx.Err() != nil {
+		conn.verified = false
+		if tries == maxConnects || ctx.Err() != nil {
 			return problem.Waitf("waits for a lasting connection to the API server: %w", err)
 		}
 	}
 }
 
-func (l *lane) check(ctx context.Context) error {
-	if l.checked {
+// verify polls discovery until the server has caught up, or returns why it has not.
+func (conn *connection) verify(ctx context.Context) error {
+	if conn.verified {
 		return nil
 	}
-	deadline := time.Now().Add(patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 500*time.Millisecond) {
-		err := l.discover(ctx)
-		if l.checked = err == nil; !problem.Waiting(err) || time.Now().After(deadline) || sleep(ctx, pause) != nil {
-			return err
-		}
-	}
+	// The timeout ends the polling. It must not cut short a request to a slow server.
+	polling, cancel := context.WithTimeout(ctx, lagTimeout)
+	defer cancel()
+	var last error
+	_ = lagBackoff.DelayFunc().Until(polling, true, true, func(context.Context) (bool, error) { // last says more than a timeout.
+		last = conn.discover(ctx)
+		return !problem.Waiting(last), nil
+	})
+	conn.verified = last == nil
+	return last
 }
 
-func (l *lane) discover(ctx context.Context) error {
-	d := l.expect
+// discover returns a wait unless discovery shows just what is expected.
+func (conn *connection) discover(ctx context.Context) error {
+	d := conn.expect
 	hash := ""
 	if d.serves(d.storage()) {
 		hash = storageVersionHash(d.Spec.Group, d.storage(), d.Spec.Names.Kind)
@@ -123,7 +147,7 @@ func (l *lane) discover(ctx context.Context) error {
 			continue
 		}
 		var list metav1.APIResourceList
-		err := l.Discovery.RESTClient().Get().AbsPath("/apis", d.Spec.Group, version).Do(asking).Into(&list)
+		err := conn.Discovery.RESTClient().Get().AbsPath("/apis", d.Spec.Group, version).Do(asking).Into(&list)
 		asking = ctx
 		at := slices.IndexFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == d.Spec.Names.Plural })
 		switch {
@@ -149,40 +173,33 @@ func storageVersionHash(group, version, kind string) string {
 	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
-// lanes are several connections. A load balancer spreads them over its servers,
+// connections is a pool. A load balancer spreads its members over the servers,
 // so one that lags is likely to be seen and waited for.
-type lanes []*lane
+type connections []*connection
 
-func openLanes(ctx context.Context, c *cluster.Cluster, n int, expect expectation) (lanes, error) {
-	all := make(lanes, n)
-	for i := range all {
-		var err error
-		if all[i], err = newLane(c, expect); err != nil {
+// connect opens n connections, each to a server that has caught up.
+func connect(ctx context.Context, c *cluster.Cluster, n int, expect expectation) (connections, error) {
+	var pool connections
+	for range n {
+		conn, err := newConnection(c, expect)
+		if err != nil {
 			return nil, err
 		}
+		pool = append(pool, conn)
 	}
 	var checks errgroup.Group
-	for _, l := range all {
-		checks.Go(func() error { return l.check(ctx) })
+	for _, conn := range pool {
+		checks.Go(func() error { return conn.verify(ctx) })
 	}
 	if err := checks.Wait(); err != nil {
-		all.close()
+		pool.close()
 		return nil, err
 	}
-	return all, nil
+	return pool, nil
 }
 
-func (all lanes) close() {
-	for _, l := range all {
-		l.hold(nil)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
+func (pool connections) close() {
+	for _, conn := range pool {
+		conn.setSocket(nil)
 	}
 }

@@ -37,8 +37,8 @@ func (w *rewriter) failure() error {
 		return nil
 	}
 	slices.SortFunc(w.failures, func(a, b failure) int { return strings.Compare(a.name, b.name) })
-	passing := func(err error) bool { return problem.Waiting(err) || cluster.Transient(err) }
-	worst := w.failures[max(0, slices.IndexFunc(w.failures, func(f failure) bool { return !passing(f.err) }))]
+	transient := func(err error) bool { return problem.Waiting(err) || cluster.Transient(err) }
+	worst := w.failures[max(0, slices.IndexFunc(w.failures, func(f failure) bool { return !transient(f.err) }))]
 	var names tally
 	for _, f := range w.failures {
 		names.add(f.name)
@@ -52,7 +52,7 @@ func (w *rewriter) failure() error {
 		return err
 	case conversionFailed(worst.err):
 		return problem.Waitf("waits for its conversion webhook: %w", err)
-	case passing(worst.err):
+	case transient(worst.err):
 		return problem.Waitf("waits to try again: %w", err)
 	case refused(worst.err):
 		return problem.Hint(err, "mend the objects, or have admission let through an update that changes only managedFields; no version was dropped")

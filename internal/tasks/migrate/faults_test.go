@@ -129,7 +129,7 @@ func TestConcurrentWriters(t *testing.T) {
 				return
 			}
 			last.Store(n)
-			_ = sleep(t.Context(), settle)
+			_ = sleep(t.Context(), drainTime)
 		}
 	})
 	// Others change, delete and create objects between the list and the rewrite.

@@ -16,7 +16,8 @@ const (
 	maxFields   = 50
 )
 
-// tally counts objects, and names the first few.
+// tally counts objects, and names the first few. One that is added several
+// times in a row counts once.
 type tally struct {
 	count    int
 	examples []string
@@ -27,7 +28,8 @@ func (t *tally) add(name string) {
 	if name == t.last {
 		return
 	}
-	t.count, t.last = t.count+1, name
+	t.count++
+	t.last = name
 	if len(t.examples) < maxExamples {
 		t.examples = append(t.examples, name)
 	}
@@ -59,9 +61,17 @@ func (t tallies) fields() []string { return slices.Sorted(maps.Keys(t)) }
 // findings are what a check saw. They hold no values.
 type findings struct {
 	objects int
-	losing  tally
+	// losing has the objects with any field in lost.
+	losing tally
 
-	lost, defaulted, untraced, invalid tallies
+	// lost values refuse the change. The others are warnings.
+	lost tallies
+	// defaulted values are dropped too, but equal their defaults.
+	defaulted tallies
+	// untraced values went into a conversion webhook, and may have come out in another form.
+	untraced tallies
+	// invalid fields are those that only the new schema rejects.
+	invalid tallies
 }
 
 func newFindings() *findings {
@@ -76,6 +86,7 @@ func (f *findings) losses() []Loss {
 	return losses
 }
 
+// share gives a tally as "3 of 40 objects".
 func (f *findings) share(t *tally) string {
 	return fmt.Sprintf("%d of %s", t.count, count(f.objects))
 }
@@ -130,9 +141,11 @@ func (f *findings) refusal(r *route) error {
 	if len(fields) == 0 {
 		return nil
 	}
-	what, lines := fields[0], []string{f.losing.String()}
+	what := fields[0]
+	lines := []string{f.losing.String()}
 	if len(fields) > 1 {
-		what, lines = fmt.Sprintf("%d fields", len(fields)), nil
+		what = fmt.Sprintf("%d fields", len(fields))
+		lines = nil
 		for _, field := range fields {
 			lines = append(lines, field+": "+f.lost[field].String())
 		}

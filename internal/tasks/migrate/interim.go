@@ -49,7 +49,7 @@ func markOf(c *crd) (*mark, error) {
 	return &m, nil
 }
 
-// interim is a changed copy of a live CRD.
+// interim is a copy of a live CRD that is being changed for a migration's sake.
 type interim struct {
 	*crd
 	from *definition
@@ -76,6 +76,7 @@ func (i *interim) done() *crd {
 	return i.crd
 }
 
+// serve has a version served, and notes in the mark if it was not.
 func (i *interim) serve(name string) {
 	if v := versionOf(i.crd, name); v != nil && !v.Served {
 		v.Served = true
@@ -89,7 +90,8 @@ func (i *interim) serve(name string) {
 func (i *interim) define(v *crdVersion) *crdVersion {
 	v = v.DeepCopy()
 	if old := versionOf(i.crd, v.Name); old != nil {
-		v.Storage, v.Served = old.Storage, old.Served
+		v.Storage = old.Storage
+		v.Served = old.Served
 		*old = *v
 		return old
 	}
@@ -98,6 +100,7 @@ func (i *interim) define(v *crdVersion) *crdVersion {
 	return versionOf(i.crd, v.Name)
 }
 
+// store makes a version the storage version.
 func (i *interim) store(name string) {
 	for at := range i.Spec.Versions {
 		i.Spec.Versions[at].Storage = i.Spec.Versions[at].Name == name
@@ -175,13 +178,13 @@ func keepUnknown(s *apiextensionsv1.JSONSchemaProps, resource bool) {
 // one will do.
 func (r *route) bridge() *crd {
 	i := newInterim(r.live, !r.inPlace)
-	if r.target != r.live.storage() || r.nextRescues() {
+	if r.target != r.live.storage() || r.nextKeepsMore() {
 		i.define(versionOf(r.next.crd, r.target))
 		i.Spec.PreserveUnknownFields = r.next.Spec.PreserveUnknownFields
 	}
 	i.store(r.target)
 	i.serve(r.target)
-	if r.switches && r.dropsWebhook() {
+	if r.switchesConversion && r.dropsWebhook() {
 		i.convertAs(r.next)
 		// Without the webhook, a write at any other version would lose values.
 		for at, v := range i.Spec.Versions {
@@ -191,9 +194,9 @@ func (r *route) bridge() *crd {
 	return i.done()
 }
 
-// nextRescues reports whether next's schema for the target has room for stored
+// nextKeepsMore reports whether next's schema for the target has room for stored
 // fields that the live one would prune in the rewrite.
-func (r *route) nextRescues() bool {
+func (r *route) nextKeepsMore() bool {
 	return r.next.has(r.target) && slices.ContainsFunc(r.conversions, func(c conversion) bool {
 		if c.webhook || c.to != r.target {
 			return false
@@ -214,9 +217,9 @@ func (r *route) withNextVersions() *interim {
 	return i
 }
 
-// trial returns a CRD that the server accepts now only if it will accept next
+// forDryRun returns a CRD that the server accepts now only if it will accept next
 // after the migration.
-func (r *route) trial() *crd {
+func (r *route) forDryRun() *crd {
 	i := r.withNextVersions()
 	for _, name := range r.dropped {
 		i.define(versionOf(r.live.crd, name))

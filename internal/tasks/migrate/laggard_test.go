@@ -101,21 +101,21 @@ func TestLaggingAPIServer(t *testing.T) {
 	}
 }
 
-func TestLaneChecksEachNewConnection(t *testing.T) {
+func TestDiscoveryIsCheckedAfterReconnecting(t *testing.T) {
 	w := newWorld(t)
 	w.install(onlyAlpha)
 	live, err := define(w.Get(theCRD))
 	w.must(err)
-	all, err := openLanes(t.Context(), w.Cluster, 1, expectation{definition: live})
+	pool, err := connect(t.Context(), w.Cluster, 1, expectation{definition: live})
 	w.must(err)
-	defer all.close()
+	defer pool.close()
 
 	// The same connection goes on, and a new one finds a server that differs.
 	w.install(storesV1)
 	list := func() error {
-		return all[0].metadata(t.Context(), "v1alpha1", func([]metav1.PartialObjectMetadata) error { return nil })
+		return pool[0].eachMetadata(t.Context(), "v1alpha1", func(*metav1.PartialObjectMetadata) error { return nil })
 	}
 	w.must(list())
-	all.close()
+	pool.close()
 	w.wantText(list(), "to store objects as v1alpha1")
 }

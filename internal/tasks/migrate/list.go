@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,60 +9,68 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// pageSize bounds memory: one page is held at a time.
-const pageSize = 250
+const (
+	// pageSize bounds memory: one page is visited while the next is read.
+	pageSize = 250
+	// maxPageReads is how often one page is asked for before the list is given up.
+	maxPageReads = 10
+)
 
 // errTorn asks for a page to be read again.
 var errTorn = errors.New("objects changed while they were read")
 
-// pages calls page until it returns no continue token. When a token expires,
-// the list goes on from the same key in the present.
-func pages(page func(metav1.ListOptions) (next string, err error)) error {
-	options := metav1.ListOptions{Limit: pageSize}
-	for failures := 0; ; {
-		next, err := page(options)
-		var status apierrors.APIStatus
-		switch {
-		case err == nil && next == "":
-			return nil
-		case err == nil:
-			options.Continue, failures = next, 0
-			continue
-		case apierrors.IsResourceExpired(err) && errors.As(err, &status):
-			if token := status.Status().Continue; token != "" {
-				options.Continue = token
+// eachItem visits the items of the pages that read returns. read runs on another
+// goroutine, a page ahead of visit.
+func eachItem[T runtime.Object](ctx context.Context, read pager.ListPageFunc, visit func(T) error) error {
+	// pager.New would read ten pages ahead.
+	p := pager.ListPager{PageSize: pageSize, PageFn: resuming(read)}
+	return p.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(T)) })
+}
+
+// resuming has read try a page again if it is torn or its continue token has
+// expired. The server then offers a token that goes on from the same key in the
+// present. The pager ignores that, and can only fail or read all objects at once.
+func resuming(read pager.ListPageFunc) pager.ListPageFunc {
+	return func(ctx context.Context, options metav1.ListOptions) (page runtime.Object, err error) {
+		for range maxPageReads {
+			page, err = read(ctx, options)
+			var status apierrors.APIStatus
+			switch {
+			case apierrors.IsResourceExpired(err) && errors.As(err, &status):
+				options.Continue = cmp.Or(status.Status().Continue, options.Continue)
+			case !errors.Is(err, errTorn):
+				return page, err
 			}
-		case !errors.Is(err, errTorn):
-			return err
 		}
-		if failures++; failures == 10 {
-			return problem.Waitf("waits for a steady list of its objects: %w", err)
-		}
+		return nil, problem.Waitf("waits for a steady list of its objects: %w", err)
 	}
 }
 
-// metadata visits the metadata of every object, a page at a time.
-func (l *lane) metadata(ctx context.Context, version string, visit func([]metav1.PartialObjectMetadata) error) error {
-	return pages(func(options metav1.ListOptions) (string, error) {
+// eachMetadata visits the metadata of every object.
+func (conn *connection) eachMetadata(ctx context.Context, version string, visit func(*metav1.PartialObjectMetadata) error) error {
+	return eachItem(ctx, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		var list *metav1.PartialObjectMetadataList
-		err := l.do(ctx, func() (err error) {
-			list, err = l.Metadata.Resource(l.expect.resource(version)).List(ctx, options)
+		err := conn.do(ctx, func() (err error) {
+			list, err = conn.Metadata.Resource(conn.expect.resource(version)).List(ctx, options)
 			return err
 		})
 		if err != nil {
-			return "", explainList(err)
+			return nil, explainList(err)
 		}
-		return list.Continue, visit(list.Items)
-	})
+		return list, nil
+	}, visit)
 }
 
 // errUnreadable means that etcd holds an object at a version which the CRD lacks.
 var errUnreadable = errors.New("an object is stored at a version that the CRD no longer has")
 
+// explainList turns the error of a list into a wait, or adds the way out.
 func explainList(err error) error {
 	switch {
 	case problem.Waiting(err):

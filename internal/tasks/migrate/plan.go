@@ -98,7 +98,7 @@ func (p *planner) inspect(ctx context.Context) error {
 	p.Objects = p.found.objects
 	p.Losses = p.found.losses()
 	p.Warnings = p.found.warnings()
-	if p.route.blind {
+	if p.route.unverifiable {
 		p.Unchecked = true
 		p.Warnings = append(p.Warnings, "will store objects as "+next.storage()+", and loss was not checked: only the incoming operator can convert them")
 	}
@@ -142,12 +142,13 @@ func (p *planner) handedOver(ctx context.Context) bool {
 	}
 	r := p.route
 	rec, _ := loadRecord(ctx, p.Cluster, r.live.Name) // The task meets the same error, if it lasts.
-	return rec != nil && rec.For == r.next.fingerprint() && !r.arrived() && len(rec.gone(r.live)) == 0
+	return rec != nil && rec.For == r.next.fingerprint() && !r.complete() && len(rec.gone(r.live)) == 0
 }
 
 // describe gives the task its words.
 func (p *planner) describe() {
-	r, t := p.route, p.Task
+	r := p.route
+	t := p.Task
 	objects := "its objects"
 	if p.unread == nil && (p.checkable || p.Objects > 0) {
 		objects = count(p.Objects)
@@ -168,13 +169,17 @@ func (p *planner) describe() {
 		t.Summary = fmt.Sprintf("migrates %s from %s to %s", objects, strings.Join(from, " and "), target)
 		t.Done = fmt.Sprintf("migrated from %s to %s", strings.Join(from, " and "), target)
 	case len(p.Losses) > 0 && p.AllowDataLoss:
-		t.Summary, t.Done = "backs up "+count(p.found.losing.count), "backed up"
+		t.Summary = "backs up " + count(p.found.losing.count)
+		t.Done = "backed up"
 	case p.Unfinished || (r.live.mark != nil && !r.lossy()):
-		t.Summary, t.Done = "finishes its migration", "migration finished"
+		t.Summary = "finishes its migration"
+		t.Done = "migration finished"
 	case r.dropsWebhook() && !r.lossy():
-		t.Summary, t.Done = "drops its conversion webhook, which the neighbour cannot", "conversion webhook dropped"
+		t.Summary = "drops its conversion webhook, which the neighbour cannot"
+		t.Done = "conversion webhook dropped"
 	default:
-		t.Summary, t.Done = "checks "+objects+" for loss", "checked for loss"
+		t.Summary = "checks " + objects + " for loss"
+		t.Done = "checked for loss"
 	}
 	if r.rewrite && target != r.live.storage() {
 		t.Details = append(t.Details, fmt.Sprintf("an interim CRD has both %s and %s meanwhile", r.live.storage(), target))
@@ -257,7 +262,8 @@ func (p *planner) newUpgrade(finish finisher, progress func(string)) *upgrade {
 
 // obstacle returns why a route cannot be taken, whatever the objects hold.
 func (r *route) obstacle() error {
-	live, next := r.live.Spec, r.next.Spec
+	live := r.live.Spec
+	next := r.next.Spec
 	switch {
 	case live.Scope != next.Scope:
 		return problem.Hint(fmt.Errorf("its scope cannot change from %s to %s", live.Scope, next.Scope),
@@ -267,7 +273,7 @@ func (r *route) obstacle() error {
 			"give the new kind a CRD of its own")
 	case r.live.DeletionTimestamp != nil && r.rewrite:
 		return problem.Hint(errors.New("it is being deleted, so its objects cannot be migrated"), "sync again once it has gone")
-	case r.keepsOperator && r.next.hasWebhook() && (r.switches || r.firstHop):
+	case r.keepsOperator && r.next.hasWebhook() && (r.switchesConversion || r.firstHop):
 		return problem.Hint(
 			fmt.Errorf("only the incoming operator can convert its objects to %s, and --assist does not start operators", r.next.storage()),
 			"first commit a release whose CRD has both %s and %s, or suspend the neighbour and sync once without --assist",

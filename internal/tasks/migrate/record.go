@@ -121,7 +121,8 @@ func (rec *record) restored(live *definition) *crd {
 	i := newInterim(live, true)
 	known := func(version string) bool { return slices.Contains(rec.Versions, version) }
 	if rec.Conversion != nil && !slices.ContainsFunc(live.Status.StoredVersions, func(v string) bool { return !known(v) }) {
-		i.Spec.Conversion, i.mark.Incoming = rec.Conversion, rec.Incoming
+		i.Spec.Conversion = rec.Conversion
+		i.mark.Incoming = rec.Incoming
 		for at, v := range i.Spec.Versions {
 			i.Spec.Versions[at].Served = v.Served && known(v.Name)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,31 +11,41 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/metadata"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// settle is the time that a server gives requests in flight to finish on the
+// drainTime is how long a server gives requests in flight to finish on the
 // storage it has replaced. Its discovery can also run a moment ahead of that.
-var settle = time.Second
+var drainTime = time.Second
 
 const (
 	// maxPasses and maxConflicts bound a contest with other writers.
 	maxPasses    = 10
 	maxConflicts = 100
+	// maxFaults is how often one object is tried again after a transient error.
+	maxFaults = 3
 	// maxFailures is how many objects may fail before a pass is given up.
 	maxFailures = 20
 )
 
+var (
+	// conflictBackoff is short and random, to fit a write between another writer's.
+	conflictBackoff = wait.Backoff{Duration: 250 * time.Microsecond, Factor: 1.25, Jitter: 1, Cap: 25 * time.Millisecond, Steps: maxConflicts}
+	faultBackoff    = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 300 * time.Millisecond, Steps: maxFaults}
+)
+
 // rewriter has the server store each object again, at its storage version.
 type rewriter struct {
-	lanes    lanes
-	live     *definition
-	version  string // of the requests, and the new label of stale managedFields
+	pool    connections
+	live    *definition
+	version string // of the requests, and the new label of stale managedFields
+	// keeps reports whether managedFields may go on naming a version.
 	keeps    func(version string) bool
-	fitting  map[string]bool
+	fitting  map[string]bool // see fits
 	progress func(string)
 
 	mu sync.Mutex
@@ -47,9 +56,12 @@ type rewriter struct {
 	failures []failure
 }
 
-func newRewriter(all lanes, version string, keeps func(string) bool, progress func(string)) *rewriter {
-	live := all[0].expect.definition
-	w := &rewriter{lanes: all, live: live, version: version, keeps: keeps, fitting: map[string]bool{}, progress: progress}
+// objectWork is what a pass does to one object. It must be safe to repeat.
+type objectWork func(*connection, *metav1.PartialObjectMetadata) error
+
+func newRewriter(pool connections, version string, keeps func(string) bool, progress func(string)) *rewriter {
+	live := pool[0].expect.definition
+	w := &rewriter{pool: pool, live: live, version: version, keeps: keeps, fitting: map[string]bool{}, progress: progress}
 	for name, s := range live.schemas {
 		w.fitting[name] = live.hasWebhook() || len(removedFields(live.schemas[version].Structural, s.Structural)) == 0
 	}
@@ -59,7 +71,7 @@ func newRewriter(all lanes, version string, keeps func(string) bool, progress fu
 // untilQuiet repeats passes until one changes nothing, and returns the number
 // of objects. Others may write through a server that still stores the old version.
 func (w *rewriter) untilQuiet(ctx context.Context) (int, error) {
-	if err := sleep(ctx, settle); err != nil {
+	if err := sleep(ctx, drainTime); err != nil {
 		return 0, err
 	}
 	w.current = map[string]struct{}{}
@@ -69,8 +81,8 @@ func (w *rewriter) untilQuiet(ctx context.Context) (int, error) {
 		if pass == 0 {
 			verb = "has rewritten "
 		}
-		objects, err := w.pass(ctx, verb, func(l *lane, o *metav1.PartialObjectMetadata) error {
-			return w.rewrite(ctx, l, o, pass == 0)
+		objects, err := w.pass(ctx, verb, func(conn *connection, o *metav1.PartialObjectMetadata) error {
+			return w.rewrite(ctx, conn, o, pass == 0)
 		})
 		if err != nil || (pass > 0 && w.changed.count == 0) {
 			return objects, err
@@ -79,88 +91,122 @@ func (w *rewriter) untilQuiet(ctx context.Context) (int, error) {
 	return 0, problem.Waitf("waits for others to stop storing objects the old way: %s", &w.changed)
 }
 
-// mend lists every object, and writes only those with stale managedFields.
-func (w *rewriter) mend(ctx context.Context) error {
-	_, err := w.pass(ctx, "has listed ", func(l *lane, o *metav1.PartialObjectMetadata) error {
+// relabelAll lists every object, and writes only those with stale managedFields.
+func (w *rewriter) relabelAll(ctx context.Context) error {
+	_, err := w.pass(ctx, "has listed ", func(conn *connection, o *metav1.PartialObjectMetadata) error {
 		if !namesOther(o.ManagedFields, w.keeps) {
 			return nil
 		}
-		return w.relabel(ctx, l, o)
+		return w.relabel(ctx, conn, o)
 	})
 	return err
 }
 
-func (w *rewriter) pass(ctx context.Context, verb string, work func(*lane, *metav1.PartialObjectMetadata) error) (int, error) {
+// pass does work on every object, on all connections at once, and returns how
+// many there were. verb begins its reports of progress.
+func (w *rewriter) pass(ctx context.Context, verb string, work objectWork) (int, error) {
+	idle := make(chan *connection, len(w.pool))
+	for _, conn := range w.pool {
+		idle <- conn
+	}
+	var workers sync.WaitGroup
+	var done atomic.Int64
 	objects := 0
-	err := w.lanes[0].metadata(ctx, w.version, func(page []metav1.PartialObjectMetadata) error {
-		var taken atomic.Int64
-		var workers sync.WaitGroup
-		for _, l := range w.lanes {
-			workers.Go(func() {
-				for at := int(taken.Add(1)) - 1; at < len(page) && ctx.Err() == nil; at = int(taken.Add(1)) - 1 {
-					err := w.persist(ctx, l, &page[at], work)
-					if err != nil && w.fail(nameOf(&page[at]), err) {
-						return
-					}
-				}
-			})
+	err := w.pool[0].eachMetadata(ctx, w.version, func(o *metav1.PartialObjectMetadata) error {
+		conn := <-idle
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-		workers.Wait()
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if w.failed() >= maxFailures {
+			return errTooManyFailures
 		}
-		if len(w.failures) >= maxFailures {
-			return w.failure()
+		workers.Go(func() {
+			defer func() { idle <- conn }()
+			if err := w.retry(ctx, conn, o, work); err != nil {
+				w.fail(nameOf(o), err)
+				return
+			}
+			done.Add(1)
+		})
+		objects++
+		if objects%pageSize == 0 {
+			w.progress(verb + count(int(done.Load())))
 		}
-		objects += len(page)
-		w.progress(verb + count(objects-len(w.failures)))
 		return nil
 	})
-	if err == nil {
-		err = w.failure()
+	workers.Wait()
+	switch {
+	case ctx.Err() != nil:
+		return objects, ctx.Err()
+	case errors.Is(err, errTooManyFailures):
+	case err != nil:
+		return objects, err
+	default:
+		w.progress(verb + count(int(done.Load())))
 	}
-	return objects, err
+	return objects, w.failure()
 }
 
-// fail records a failure, and reports whether there have been enough.
-func (w *rewriter) fail(name string, err error) bool {
+// errTooManyFailures ends the list of a pass, which reports the failures instead.
+var errTooManyFailures = errors.New("too many objects failed")
+
+func (w *rewriter) fail(name string, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.failures = append(w.failures, failure{name, err})
-	return len(w.failures) >= maxFailures
 }
 
-// persist does work on one object, through conflicts and passing faults.
-func (w *rewriter) persist(ctx context.Context, l *lane, o *metav1.PartialObjectMetadata, work func(*lane, *metav1.PartialObjectMetadata) error) error {
-	err := work(l, o)
-	for tries, faults := 1, 0; err != nil; tries++ {
+func (w *rewriter) failed() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.failures)
+}
+
+// retry does work on one object, and again on a fresh copy after a conflict or
+// a transient error. An object that has been deleted needs no work.
+func (w *rewriter) retry(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, work objectWork) error {
+	afterConflict := conflictBackoff.DelayFunc()
+	afterFault := faultBackoff.DelayFunc()
+	faults := 0
+	err := work(conn, o)
+	for tries := 1; err != nil; tries++ {
+		var delay time.Duration
 		switch {
 		case w.deleted(err, o):
 			return nil
-		case apierrors.IsConflict(err) && !refused(err) && tries == maxConflicts:
+		case refused(err):
+			return err
+		case apierrors.IsConflict(err) && tries >= maxConflicts:
 			return problem.Waitf("waits for a pause between others' writes")
-		case apierrors.IsConflict(err) && !refused(err) && tries < maxConflicts:
-			// The other write may have gone through a server that lags, so it does not count.
-		case cluster.Transient(err) && !refused(err) && !problem.Waiting(err) && faults < 3:
+		case apierrors.IsConflict(err):
+			// The other write may have gone through a server that lags, so it cannot stand for ours.
+			delay = afterConflict()
+		case cluster.Transient(err) && !problem.Waiting(err) && faults < maxFaults:
 			faults++
+			delay = afterFault()
 		default:
 			return err
 		}
-		if err := sleep(ctx, rand.N(time.Duration(tries)*time.Millisecond)+time.Duration(faults)*100*time.Millisecond); err != nil {
+		if err := sleep(ctx, delay); err != nil {
 			return err
 		}
-		err = l.do(ctx, func() error {
-			fresh, err := w.client(l, o).Get(ctx, o.Name, metav1.GetOptions{})
-			if err == nil {
-				*o = *fresh
-			}
-			return err
-		})
+		err = w.refresh(ctx, conn, o)
 		if err == nil {
-			err = work(l, o)
+			err = work(conn, o)
 		}
 	}
 	return nil
+}
+
+// refresh reads o again.
+func (w *rewriter) refresh(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata) error {
+	return conn.do(ctx, func() error {
+		fresh, err := w.client(conn, o).Get(ctx, o.Name, metav1.GetOptions{})
+		if err == nil {
+			*o = *fresh
+		}
+		return err
+	})
 }
 
 // deleted tells the object's absence from that of its namespace or its version.
@@ -176,7 +222,7 @@ func (w *rewriter) deleted(err error, o *metav1.PartialObjectMetadata) bool {
 // rewrite stores one object again. The first pass relabels in the same write.
 // Later ones do that apart where they can: a client of the old version keeps
 // making stale entries, and only an empty patch shows whether storage had changed.
-func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObjectMetadata, first bool) error {
+func (w *rewriter) rewrite(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, first bool) error {
 	w.mu.Lock()
 	_, current := w.current[o.ResourceVersion]
 	w.mu.Unlock()
@@ -191,12 +237,12 @@ func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObject
 		}
 	}
 	before := o.ObjectMeta
-	err = w.patch(ctx, l, o, entries)
+	err = w.patch(ctx, conn, o, entries)
 	if w.hasStatus() && (rejected(err) || (refused(err) && entries == nil)) {
 		// A write to status stores the whole object, and admission seldom covers it.
 		// It cannot change managedFields. But the schema forgives what an update
 		// leaves unchanged, so they can follow once the new defaults are stored.
-		if second := w.patch(ctx, l, o, nil, "status"); !refused(second) && !apierrors.IsForbidden(second) {
+		if second := w.patch(ctx, conn, o, nil, "status"); !refused(second) && !apierrors.IsForbidden(second) {
 			err = second
 		}
 	}
@@ -213,7 +259,7 @@ func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObject
 		o.ManagedFields = before.ManagedFields
 	}
 	// This also lets go of any new default, which the server credits to the writer.
-	if err := w.relabel(ctx, l, o); err != nil && (!refused(err) || namesOther(o.ManagedFields, w.keeps)) {
+	if err := w.relabel(ctx, conn, o); err != nil && (!refused(err) || namesOther(o.ManagedFields, w.keeps)) {
 		return err
 	}
 	w.mu.Lock()
@@ -228,14 +274,16 @@ func (w *rewriter) rewrite(ctx context.Context, l *lane, o *metav1.PartialObject
 // ignore the new ones.
 func (w *rewriter) fits(version string) bool { return w.fitting[version] }
 
-func (w *rewriter) relabel(ctx context.Context, l *lane, o *metav1.PartialObjectMetadata) error {
+// relabel writes o's managedFields, if they need it.
+func (w *rewriter) relabel(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata) error {
 	entries, err := w.relabelled(o)
 	if entries == nil {
 		return err
 	}
-	return w.patch(ctx, l, o, entries)
+	return w.patch(ctx, conn, o, entries)
 }
 
+// relabelled returns what o's managedFields must become, or nil if they can stay.
 func (w *rewriter) relabelled(o *metav1.PartialObjectMetadata) ([]metav1.ManagedFieldsEntry, error) {
 	keeps := func(version string) bool { return w.keeps(version) && w.fits(version) }
 	return relabel(o.ManagedFields, keeps, w.live.Spec.Group+"/"+w.version)
@@ -246,21 +294,30 @@ func (w *rewriter) hasStatus() bool {
 	return s != nil && s.Status != nil
 }
 
-func (w *rewriter) client(l *lane, o *metav1.PartialObjectMetadata) metadata.ResourceInterface {
-	return l.Metadata.Resource(w.live.resource(w.version)).Namespace(o.Namespace)
+func (w *rewriter) client(conn *connection, o *metav1.PartialObjectMetadata) metadata.ResourceInterface {
+	return conn.Metadata.Resource(w.live.resource(w.version)).Namespace(o.Namespace)
 }
 
 // patch writes o unless it has changed, and updates it from the answer.
-func (w *rewriter) patch(ctx context.Context, l *lane, o *metav1.PartialObjectMetadata, entries []metav1.ManagedFieldsEntry, subresources ...string) error {
+func (w *rewriter) patch(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, entries []metav1.ManagedFieldsEntry, subresources ...string) error {
 	body, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.ResourceVersion, ManagedFields: entries}})
 	if err != nil {
 		return err
 	}
-	return l.do(ctx, func() error {
-		written, err := w.client(l, o).Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: manager}, subresources...)
+	return conn.do(ctx, func() error {
+		written, err := w.client(conn, o).Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: manager}, subresources...)
 		if err == nil {
 			*o = *written
 		}
 		return err
 	})
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
 }

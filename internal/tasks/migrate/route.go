@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-// route is what it takes to get from one CRD to the next. It is worked out
+// route is what it takes to get from the live CRD to the next. It is worked out
 // afresh from the live CRD after every write, which is why a migration can be
 // killed anywhere.
 type route struct {
@@ -21,16 +21,16 @@ type route struct {
 	conversions []conversion
 	removed     []string // fields that those conversions, or next, leave no room for
 
-	rewrite bool
+	rewrite bool   // every object must be stored again before next can go in
 	target  string // the version that objects are rewritten to
 	// firstHop says that only the live conversion is known to handle the older
 	// stored versions, so they are rewritten before it is replaced.
 	firstHop bool
-	// switches says that next's conversion must be in place for this route.
-	switches bool
-	// blind says that a conversion cannot be judged, since it needs an operator
+	// switchesConversion says that next's conversion must be in place for this route.
+	switchesConversion bool
+	// unverifiable says that a conversion cannot be judged, since it needs an operator
 	// that only the neighbour may start.
-	blind bool
+	unverifiable bool
 }
 
 // facts are what a route depends on and the two CRDs do not hold.
@@ -53,7 +53,9 @@ type conversion struct {
 
 func newRoute(live, next *definition, f facts) *route {
 	r := &route{live: live, next: next, facts: f, dropped: next.lacks(live.names()), target: live.storage()}
-	stored, storage, final := live.Status.StoredVersions, live.storage(), next.storage()
+	stored := live.Status.StoredVersions
+	storage := live.storage()
+	final := next.storage()
 
 	// Without its webhook, an object stored at another version is misread.
 	stranded := r.dropsWebhook() && !slices.Equal(stored, []string{final})
@@ -61,25 +63,27 @@ func newRoute(live, next *definition, f facts) *route {
 	r.sources = r.findSources()
 	moves := stranded || !next.has(storage)
 
-	r.switches = r.needsNextConversion()
-	if r.switches && f.keepsOperator && next.hasWebhook() && !moves {
-		r.switches, r.blind = false, true
+	r.switchesConversion = r.needsNextConversion()
+	if r.switchesConversion && f.keepsOperator && next.hasWebhook() && !moves {
+		r.switchesConversion = false
+		r.unverifiable = true
 	}
-	if r.switches && r.rewrite && len(stored) > 1 && !live.mark.incoming() {
-		r.switches, r.firstHop = false, true
+	if r.switchesConversion && r.rewrite && len(stored) > 1 && !live.mark.incoming() {
+		r.switchesConversion = false
+		r.firstHop = true
 	} else if moves {
 		r.target = final
 	}
 
 	webhook := live.hasWebhook()
-	if r.switches {
+	if r.switchesConversion {
 		webhook = next.hasWebhook()
 	}
 	if r.rewrite {
 		r.convert(r.sources, r.target, webhook)
 	}
 	switch {
-	case r.target == final || r.blind:
+	case r.target == final || r.unverifiable:
 	case !r.firstHop:
 		r.convert(r.sources, final, webhook)
 	case !next.hasWebhook():
@@ -109,7 +113,9 @@ func (r *route) findSources() []string {
 // needsNextConversion reports whether the live conversion cannot be relied on
 // to produce next's storage version.
 func (r *route) needsNextConversion() bool {
-	live, next, final := r.live, r.next, r.next.storage()
+	live := r.live
+	next := r.next
+	final := next.storage()
 	switch {
 	case r.inPlace:
 		return false
@@ -134,7 +140,7 @@ func (r *route) convert(from []string, to string, webhook bool) {
 func (r *route) findRemoved() []string {
 	var removed []string
 	compare := func(from, to string) {
-		removed = append(removed, removedFields(r.live.schemas[from].Structural, r.judge(to).schemas[to].Structural)...)
+		removed = append(removed, removedFields(r.live.schemas[from].Structural, r.definer(to).schemas[to].Structural)...)
 	}
 	for _, version := range r.sources {
 		if r.next.has(version) {
@@ -153,8 +159,8 @@ func (r *route) findRemoved() []string {
 	return slices.Compact(removed)
 }
 
-// judge returns the CRD whose schema decides what survives at a version.
-func (r *route) judge(version string) *definition {
+// definer returns the CRD whose schema decides what survives at a version.
+func (r *route) definer(version string) *definition {
 	if r.next.has(version) {
 		return r.next
 	}
@@ -170,7 +176,7 @@ func (r *route) dropsWebhook() bool {
 }
 
 // needsOperator reports whether the incoming operator must answer now.
-func (r *route) needsOperator() bool { return r.switches && r.next.hasWebhook() }
+func (r *route) needsOperator() bool { return r.switchesConversion && r.next.hasWebhook() }
 
 // lossy reports whether only reading the objects can rule out a loss.
 func (r *route) lossy() bool {
@@ -183,8 +189,8 @@ func (r *route) reshapes() bool {
 	return !equality.Semantic.DeepEqual(versionOf(r.live.crd, r.live.storage()).Schema, versionOf(r.next.crd, r.next.storage()).Schema)
 }
 
-// arrived reports whether the live CRD is next, as far as storage can tell.
-func (r *route) arrived() bool {
+// complete reports whether the live CRD is next, as far as storage can tell.
+func (r *route) complete() bool {
 	return len(r.dropped) == 0 && len(r.live.lacks(r.next.names())) == 0 &&
 		r.live.storage() == r.next.storage() && len(r.removed) == 0
 }

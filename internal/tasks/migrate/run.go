@@ -112,17 +112,17 @@ func (m *migration) rewrite(ctx context.Context, r *route) error {
 	if err := m.write(ctx, r.bridge()); err != nil {
 		return err
 	}
-	all, err := openLanes(ctx, m.cluster, width, expectation{definition: m.live})
+	pool, err := connect(ctx, m.cluster, poolSize, expectation{definition: m.live})
 	if err != nil {
 		return err
 	}
-	defer all.close()
+	defer pool.close()
 	if storage != r.target {
 		if err := m.checkAgain(ctx, r.from(m.live), storage); err != nil {
 			return err
 		}
 	}
-	m.objects, err = newRewriter(all, r.target, r.keeps, m.tick).untilQuiet(ctx)
+	m.objects, err = newRewriter(pool, r.target, r.keeps, m.tick).untilQuiet(ctx)
 	return err
 }
 
@@ -146,13 +146,13 @@ func (m *migration) confirm(ctx context.Context) (*record, error) {
 	if len(gone) == 0 || m.live.readable("") == "" {
 		return rec, err
 	}
-	all, err := openLanes(ctx, m.cluster, width, expectation{m.live, gone})
+	pool, err := connect(ctx, m.cluster, poolSize, expectation{m.live, gone})
 	if err != nil {
 		return nil, err
 	}
-	defer all.close()
-	w := newRewriter(all, m.live.readable(rec.Target), m.live.has, m.tick)
-	if err = w.mend(ctx); !errors.Is(err, errUnreadable) {
+	defer pool.close()
+	w := newRewriter(pool, m.live.readable(rec.Target), m.live.has, m.tick)
+	if err = w.relabelAll(ctx); !errors.Is(err, errUnreadable) {
 		return rec, err
 	}
 	m.progress("still has an object stored at " + strings.Join(gone, " or ") + ", so that version is put back")

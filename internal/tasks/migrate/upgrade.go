@@ -30,7 +30,7 @@ func (u *upgrade) round(ctx context.Context) error {
 		return err
 	}
 	if r.rewrite || r.forCheck() != nil {
-		if err := u.dryRun(ctx, r.trial()); err != nil {
+		if err := u.dryRun(ctx, r.forDryRun()); err != nil {
 			return err
 		}
 	}
@@ -89,12 +89,12 @@ func applyWith(apply func(context.Context) error) finisher {
 // handOver is the finisher that leaves the apply to the neighbour. The record
 // has a later task confirm it.
 func handOver(ctx context.Context, m *migration, r *route) error {
-	if m.live.mark != nil || r.dropsWebhook() || !r.arrived() {
+	if m.live.mark != nil || r.dropsWebhook() || !r.complete() {
 		if err := m.prepareForApply(ctx, r); err != nil {
 			return err
 		}
 	}
-	if !r.from(m.live).arrived() {
+	if !r.from(m.live).complete() {
 		return nil
 	}
 	return m.confirmUpgrade(ctx)

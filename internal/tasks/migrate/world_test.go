@@ -33,7 +33,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "6"); err != nil {
 		panic(err)
 	}
-	settle, patience = 50*time.Millisecond, time.Second
+	drainTime, lagTimeout = 50*time.Millisecond, time.Second
 	controlplane.MainWith(m, controlplane.Options{NoControllers: true})
 }
 
@@ -111,8 +111,8 @@ func (w *world) install(text string) {
 	live, err := define(w.Get(theCRD))
 	w.must(err)
 	kube.Eventually(w.t, "the server has caught up", func() bool {
-		all, err := openLanes(context.Background(), w.Cluster, 1, expectation{definition: live})
-		all.close()
+		pool, err := connect(context.Background(), w.Cluster, 1, expectation{definition: live})
+		pool.close()
 		return err == nil
 	})
 }

@@ -36,11 +36,11 @@ func specChanges(c *crd) []change {
 }
 
 func (m *migration) reload(ctx context.Context) error {
-	return m.see(m.cluster.Dynamic.Resource(crdResource).Get(ctx, m.name, metav1.GetOptions{}))
+	return m.setLive(m.cluster.Dynamic.Resource(crdResource).Get(ctx, m.name, metav1.GetOptions{}))
 }
 
-// see takes the server's answer as the live CRD.
-func (m *migration) see(u *unstructured.Unstructured, err error) error {
+// setLive takes the server's answer as the live CRD.
+func (m *migration) setLive(u *unstructured.Unstructured, err error) error {
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (m *migration) patch(ctx context.Context, changes func() []change, subresou
 		if err != nil {
 			return err
 		}
-		err = m.see(m.cluster.Dynamic.Resource(crdResource).Patch(ctx, m.name, types.JSONPatchType, body,
+		err = m.setLive(m.cluster.Dynamic.Resource(crdResource).Patch(ctx, m.name, types.JSONPatchType, body,
 			metav1.PatchOptions{FieldManager: manager}, subresources...))
 		if apierrors.IsConflict(err) && m.reload(ctx) == nil && m.movedSince(before) {
 			return errMoved
@@ -69,6 +69,7 @@ func (m *migration) patch(ctx context.Context, changes func() []change, subresou
 	})
 }
 
+// movedSince reports whether the live CRD differs from before in what a route depends on.
 func (m *migration) movedSince(before *definition) bool {
 	return m.live.UID != before.UID || m.live.Generation != before.Generation ||
 		!slices.Equal(m.live.Status.StoredVersions, before.Status.StoredVersions)
