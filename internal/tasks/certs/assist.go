@@ -114,7 +114,7 @@ func (p *planner) allSuppliers(caller bundle.Object, live *unstructured.Unstruct
 }
 
 // addPatch adds t, to patch the version of live that was read. A pending patch
-// holds stand-in values: it is shown in this plan, and carried out by the next.
+// holds placeholders: it is shown in this plan, and carried out by the next.
 func (p *planner) addPatch(t task.Task, live *unstructured.Unstructured, pending bool, patch ...operation) {
 	id := t.Object
 	t.Writes = []object.ID{id}

@@ -30,6 +30,7 @@ type endpoint struct {
 	path string
 }
 
+// endpoints returns the places in a caller, which may be nil, that name a host.
 func endpoints(u *unstructured.Unstructured) []endpoint {
 	if u == nil {
 		return nil
@@ -138,7 +139,7 @@ func (p *planner) liveTrust(ctx context.Context, r *request) (pki.Pool, error) {
 
 // liveBundle returns the caBundle with which a live caller calls e's host.
 func (p *planner) liveBundle(ctx context.Context, caller object.ID, e endpoint) ([]byte, error) {
-	live, err := p.peek(ctx, caller)
+	live, err := p.getIfAllowed(ctx, caller)
 	for _, have := range endpoints(live) {
 		if text := have.caBundle(); have.host() == e.host() && len(text) > 0 {
 			return text, nil
@@ -149,15 +150,15 @@ func (p *planner) liveBundle(ctx context.Context, caller object.ID, e endpoint) 
 
 // lagging returns the live callers, in whatever bundle or none, that accept
 // leaf but would refuse one from rec's new CA. If some kind of caller may not
-// be listed, only the bundle's are seen and blind says why.
-func (p *planner) lagging(ctx context.Context, reader task.Reader, leaf *serving, rec *record) (behind []object.ID, blind, err error) {
+// be listed, only the bundle's are seen and denied says why.
+func (p *planner) lagging(ctx context.Context, reader task.Reader, leaf *serving, rec *record) (behind []object.ID, denied, err error) {
 	for _, kind := range callerKinds {
-		live, denied, err := listOr(ctx, reader, kind, "", p.callers)
+		live, forbidden, err := listOrGet(ctx, reader, kind, "", p.callers)
 		if err != nil {
 			return nil, nil, err
 		}
-		if denied != nil {
-			blind = denied
+		if forbidden != nil {
+			denied = forbidden
 		}
 		for _, u := range live {
 			if slices.ContainsFunc(endpoints(u), func(e endpoint) bool {
@@ -172,12 +173,12 @@ func (p *planner) lagging(ctx context.Context, reader task.Reader, leaf *serving
 		}
 	}
 	slices.SortFunc(behind, object.Compare)
-	return behind, blind, nil
+	return behind, denied, nil
 }
 
-// listOr lists a kind. If that is forbidden it says so in denied, and reads
+// listOrGet lists a kind. If that is forbidden it says so in denied, and reads
 // those of known that are of the kind.
-func listOr(ctx context.Context, reader task.Reader, kind schema.GroupKind, namespace string, known []bundle.Object) (live []*unstructured.Unstructured, denied, err error) {
+func listOrGet(ctx context.Context, reader task.Reader, kind schema.GroupKind, namespace string, known []bundle.Object) (live []*unstructured.Unstructured, denied, err error) {
 	if live, err = reader.List(ctx, kind, namespace); !apierrors.IsForbidden(err) {
 		return live, nil, err
 	}

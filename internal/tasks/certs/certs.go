@@ -35,7 +35,7 @@ type Options struct {
 // that issued it has ended.
 const shortestValidity = 10 * time.Second
 
-// Check refuses lifetimes that could never settle.
+// Check refuses lifetimes under which a sync would never end.
 func (o Options) Check() error {
 	o = o.withDefaults()
 	if shortest := min(o.Validity, o.CAValidity); shortest < shortestValidity {

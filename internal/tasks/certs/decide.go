@@ -16,12 +16,13 @@ import (
 const trustDelay = time.Minute
 
 // step is the next thing to do for one serving Secret. decide changes record
-// as far as it can without making a key; run does the rest.
+// in memory as far as it can without making a key. run makes the keys, and writes.
 type step struct {
 	*planner
-	request   *request
-	leaf      *serving
-	record    *record
+	request *request
+	leaf    *serving
+	record  *record
+	// authority is the CA Issuer that signs; nil if the Secret has a CA of its own.
 	authority *authority
 
 	// newCA and reissue are what run makes. renewal says that age or a rotation is the reason.
@@ -38,18 +39,24 @@ type step struct {
 	waits string
 }
 
+// say sets the words of the step's Task.
 func (s *step) say(summary, done string, details ...string) {
-	s.summary, s.done, s.details = summary, done, details
+	s.summary = summary
+	s.done = done
+	s.details = details
 }
 
+// decide chooses the one thing to do next, the most urgent first: replace a leaf
+// that cannot serve, begin a rotation, switch to the new CA, renew, drop the old CA.
 func (s *step) decide(ctx context.Context) error {
 	rec := s.record
 	defect := s.defect()
 	before := rec.anchor
-	reason := s.aim(defect)
+	reason := s.chooseCA(defect)
 	switch {
 	case defect != "":
-		s.reissue, s.renewal = true, s.leaf.pair != nil && s.due(s.expires())
+		s.reissue = true
+		s.renewal = s.leaf.pair != nil && s.due(s.expires())
 		// A CA that is only now being retired is still rec.signer.
 		outgoing := rec.previousSigner
 		if s.newCA {
@@ -82,7 +89,7 @@ func (s *step) defect() string {
 	anchor := s.record.trust().Anchor(pair.Chain)
 	profile := s.request.profile
 	if s.record.signer != nil && anchor.Equal(s.record.anchor) {
-		profile.DNSNames = union(profile.DNSNames, s.request.courtesy...)
+		profile.DNSNames = union(profile.DNSNames, s.request.optionalNames...)
 	}
 	switch lacks := profile.Lacks(pair.Cert()); {
 	case anchor == nil:
@@ -97,12 +104,12 @@ func (s *step) defect() string {
 	return ""
 }
 
-// aim settles which CA is to sign from now on, and returns why if that is a new one.
-func (s *step) aim(defect string) (reason string) {
+// chooseCA decides which CA is to sign from now on, and returns why if that is a new one.
+func (s *step) chooseCA(defect string) (reason string) {
 	rec := s.record
 	switch {
 	case s.authority != nil:
-		rec.aim(s.request.issuer.Namespace+"/"+s.request.issuer.Name, s.authority.anchor, nil, s.Now)
+		rec.setCA(s.request.issuer.Namespace+"/"+s.request.issuer.Name, s.authority.anchor, nil, s.Now)
 		if end := s.authority.signer.Expires(); s.due(end.Add(-s.request.renewBefore)) {
 			s.notef("the CA in %s expires on %s, and %s cannot outlive it", s.request.issuer, day(end), s.request.secret)
 		}
@@ -129,14 +136,14 @@ func (s *step) decideSwitch(ctx context.Context) error {
 	rec := s.record
 	// An old leaf can come back, out of a backup; the overlap then starts afresh.
 	rec.switchedAt = time.Time{}
-	behind, blind, err := s.lagging(ctx, s.Reader, s.leaf, rec)
+	behind, denied, err := s.lagging(ctx, s.Reader, s.leaf, rec)
 	if err != nil {
 		return err
 	}
 	delay := trustDelay
-	if blind != nil {
+	if denied != nil {
 		delay = max(delay, s.Options.Overlap)
-		s.notef("%s: callers outside the bundle cannot be seen, so they get %s to trust the new CA: %v", s.request.secret, delay, blind)
+		s.notef("%s: callers outside the bundle cannot be seen, so they get %s to trust the new CA: %v", s.request.secret, delay, denied)
 	}
 	coming, err := s.aboutToTrust(ctx, behind)
 	if err != nil {
@@ -157,7 +164,8 @@ func (s *step) decideSwitch(ctx context.Context) error {
 		s.say("records that its callers trust both CAs", "both CAs trusted")
 		return nil
 	case s.due(at):
-		s.reissue, s.renewal = true, true
+		s.reissue = true
+		s.renewal = true
 		s.say("gets a certificate from the new CA", "certificate switched to the new CA")
 		return nil
 	default:
@@ -180,7 +188,7 @@ func (s *step) aboutToTrust(ctx context.Context, callers []object.ID) (bool, err
 		if !s.applies[id] || !slices.Contains(served, id) {
 			return false, nil
 		}
-		if live, err := s.peek(ctx, id); live == nil || paused(live) {
+		if live, err := s.getIfAllowed(ctx, id); live == nil || paused(live) {
 			return false, err
 		}
 	}
@@ -208,13 +216,16 @@ func (s *step) decideDrop(ctx context.Context) error {
 			return nil
 		}
 	}
-	rec.previous, rec.previousSigner, rec.trustedAt, rec.switchedAt = nil, nil, time.Time{}, time.Time{}
+	rec.previous = nil
+	rec.previousSigner = nil
+	rec.resetWaits()
 	s.say("stops trusting the old CA", "old CA dropped")
 	return nil
 }
 
 func (s *step) renew() {
-	s.reissue, s.renewal = true, true
+	s.reissue = true
+	s.renewal = true
 	s.say("gets a new certificate", "certificate renewed", "the certificate expires on "+day(s.expires()))
 }
 
@@ -225,6 +236,7 @@ func (r *record) trusting(leaf *pki.Pair) bool {
 	return pki.Pool{r.anchor}.Anchor(leaf.Chain) == nil && r.previous.Anchor(leaf.Chain) != nil
 }
 
+// signer is the CA that is to sign from now on; nil if its key is not ours to use.
 func (s *step) signer() *pki.Pair {
 	if s.authority != nil {
 		return s.authority.signer
@@ -243,6 +255,7 @@ func (s *step) expires() time.Time {
 	return end
 }
 
+// renewAt is when the leaf falls due.
 func (s *step) renewAt() time.Time {
 	window := s.request.renewBefore
 	if s.leaf.annotation(issuedAnnotation) == "" {

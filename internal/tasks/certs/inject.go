@@ -47,7 +47,7 @@ func (p *planner) injector(ctx context.Context, caller bundle.Object) (string, e
 	from, named := injection(caller)
 	if _, inBundle := p.ceded[from]; named && !inBundle && p.callsOurs(caller) {
 		// Bundles often keep the annotation of a Certificate that they no longer ship.
-		if live, err := p.peek(ctx, from); live == nil {
+		if live, err := p.getIfAllowed(ctx, from); live == nil {
 			return "", err
 		}
 	}

@@ -46,33 +46,57 @@ func (p *planner) planRoot(ctx context.Context, r *request) error {
 	if err := checkWritable(r.secret, stored); err != nil {
 		return err
 	}
-	next := lookAfter(r, stored, stateRoot)
-	t := task.Task{Object: r.secret, Writes: []object.ID{r.secret}, Summary: "gets a new CA", Done: "CA issued"}
-	issue := true
-	if len(next.Data[corev1.TLSCertKey]) > 0 {
-		ca, err := pki.ParseCA(next.Data[corev1.TLSCertKey], next.Data[corev1.TLSPrivateKeyKey])
-		if err != nil {
-			return refusal{damaged(r.secret, err)}
-		}
-		r.trust = pki.Pool{ca.Cert()}.PEM()
-		window := r.renewBefore
-		if !ours(stored) || stored.Annotations[issuedAnnotation] == "" {
-			window = inheritedWindow(ca.Cert(), window)
-		}
-		if issue = stored.Annotations[rotateAnnotation] != "" || p.due(ca.Expires().Add(-window)); !issue {
-			if same(stored, next) {
-				return nil
-			}
-			t.Summary, t.Done = "keeps its CA, which evenkeel looks after from now on", "CA adopted"
-			t.Sets = secretField(r, stored, next)
-		}
+	next := claim(r, stored, stateRoot)
+	if len(next.Data[corev1.TLSCertKey]) == 0 {
+		p.issueRoot(r, next)
+		return nil
 	}
-	if issue {
-		r.trust, r.reissued, r.holdsCallers, r.holdsPods = []byte(pendingCA), true, true, true
+	ca, err := pki.ParseCA(next.Data[corev1.TLSCertKey], next.Data[corev1.TLSPrivateKeyKey])
+	if err != nil {
+		return refusal{damaged(r.secret, err)}
 	}
-	t.Run = work(func(ctx context.Context) error {
-		next := next.DeepCopy()
-		if issue {
+	window := r.renewBefore
+	if !ours(stored) || stored.Annotations[issuedAnnotation] == "" {
+		window = inheritedWindow(ca.Cert(), window)
+	}
+	if stored.Annotations[rotateAnnotation] != "" || p.due(ca.Expires().Add(-window)) {
+		p.issueRoot(r, next)
+		return nil
+	}
+	r.trust = pki.Pool{ca.Cert()}.PEM()
+	if !same(stored, next) {
+		p.adoptRoot(r, stored, next)
+	}
+	return nil
+}
+
+// adoptRoot adds the task that writes next, which has the CA that is stored.
+func (p *planner) adoptRoot(r *request, stored, next *corev1.Secret) {
+	r.task = p.add(task.Task{
+		Object:  r.secret,
+		Summary: "keeps its CA, which evenkeel looks after from now on",
+		Done:    "CA adopted",
+		Writes:  []object.ID{r.secret},
+		Sets:    secretField(r, stored, next),
+		Run: work(func(ctx context.Context) error {
+			_, err := p.save(ctx, next.DeepCopy())
+			return err
+		}),
+	})
+}
+
+// issueRoot adds the task that writes secret with a new CA in it.
+func (p *planner) issueRoot(r *request, secret *corev1.Secret) {
+	r.trust = []byte(pendingCA)
+	r.reissued = true
+	r.holdsCallers = true
+	r.holdsPods = true
+	r.task = p.add(task.Task{
+		Object:  r.secret,
+		Summary: "gets a new CA",
+		Done:    "CA issued",
+		Writes:  []object.ID{r.secret},
+		Run: work(func(ctx context.Context) error {
 			profile := r.profile
 			// Old and new are trusted side by side, so their subjects must differ.
 			profile.Subject.SerialNumber = cmp.Or(profile.Subject.SerialNumber, rand.Text()[:8])
@@ -80,20 +104,20 @@ func (p *planner) planRoot(ctx context.Context, r *request) error {
 			if err != nil {
 				return err
 			}
+			next := secret.DeepCopy()
 			p.fill(next, ca)
 			next.Data[caCertKey] = ca.Chain.PEM()
 			delete(next.Annotations, rotateAnnotation)
-		}
-		_, err := p.save(ctx, next)
-		return err
+			_, err = p.save(ctx, next)
+			return err
+		}),
 	})
-	r.task = p.add(t)
-	return nil
 }
 
 // fill puts a new certificate into a Secret.
 func (p *planner) fill(s *corev1.Secret, pair *pki.Pair) {
-	s.Data[corev1.TLSCertKey], s.Data[corev1.TLSPrivateKeyKey] = pair.Chain.PEM(), pair.KeyPEM
+	s.Data[corev1.TLSCertKey] = pair.Chain.PEM()
+	s.Data[corev1.TLSPrivateKeyKey] = pair.KeyPEM
 	delete(s.Data, olmCAKey)
 	metav1.SetMetaDataAnnotation(&s.ObjectMeta, issuedAnnotation, formatTime(p.clock()))
 }
@@ -145,11 +169,17 @@ func (p *planner) intendedSecret(ctx context.Context, id object.ID) (*corev1.Sec
 // awaitIssuer plans a request whose CA is not there yet.
 func (p *planner) awaitIssuer(r *request, leaf *serving) {
 	if root := find(p.roots, func(root *request) bool { return root.secret == r.issuer }); root != nil && root.frozen {
-		r.frozen, r.task, r.holdsCallers, r.holdsPods = true, root.task, root.task != nil, root.task != nil
+		// The root's refusal, if it has one, holds this request's dependants too.
+		r.frozen = true
+		r.task = root.task
+		r.holdsCallers = root.task != nil
+		r.holdsPods = root.task != nil
 		return
 	}
-	r.leaf, r.trust = leaf, append(pki.ParsePool(leaf.data(caCertKey)).PEM(), pendingCA...)
-	r.holdsCallers, r.holdsPods = true, leaf.pair == nil
+	r.leaf = leaf
+	r.trust = append(pki.ParsePool(leaf.data(caCertKey)).PEM(), pendingCA...)
+	r.holdsCallers = true
+	r.holdsPods = leaf.pair == nil
 	r.task = p.add(task.Task{
 		Object:  r.secret,
 		Summary: "gets a certificate from the CA in " + r.issuer.String(),

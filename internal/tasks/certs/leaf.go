@@ -23,6 +23,7 @@ func (r refusal) Unwrap() error { return r.error }
 
 var errPaused = errors.New("paused")
 
+// planLeaves decides the next step for each serving Secret.
 func (p *planner) planLeaves(ctx context.Context) error {
 	for _, r := range p.requests {
 		if err := p.planRequest(ctx, r, p.planLeaf); err != nil {
@@ -105,10 +106,12 @@ func (p *planner) planLeaf(ctx context.Context, r *request) error {
 		}
 	}
 	if r.issuer.Name != "" {
-		if s.authority, err = p.readAuthority(ctx, r.issuer); errors.Is(err, errNoIssuer) {
+		s.authority, err = p.readAuthority(ctx, r.issuer)
+		if errors.Is(err, errNoIssuer) {
 			p.awaitIssuer(r, leaf)
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -131,7 +134,8 @@ func (p *planner) planLeaf(ctx context.Context, r *request) error {
 // inherit adds to the record the CAs that were in use before it: those of a
 // Secret that we find, and those that live callers trust.
 func (s *step) inherit(ctx context.Context) error {
-	rec, pair := s.record, s.leaf.pair
+	rec := s.record
+	pair := s.leaf.pair
 	if rec.stored != nil && (pair == nil || rec.trust().Anchor(pair.Chain) != nil) {
 		return nil
 	}
@@ -152,7 +156,8 @@ func (s *step) inherit(ctx context.Context) error {
 		if top := pair.Chain[len(pair.Chain)-1]; pki.SelfSigned(top) {
 			candidates = candidates.With(top)
 		}
-		rec.source, rec.anchor = sourceAdopted, candidates.Anchor(pair.Chain)
+		rec.source = sourceAdopted
+		rec.anchor = candidates.Anchor(pair.Chain)
 	}
 	if rec.anchor == nil {
 		rec.previous = own.With(trusted...).Unexpired(s.Now)

@@ -145,12 +145,13 @@ func (p *planner) finish() Result {
 	return p.result
 }
 
-// edit applies change to a copy of o, and of its printable twin.
+// edit applies change to a copy of o, and of the masked form that diffs print.
 func (p *planner) edit(o bundle.Object, change func(*unstructured.Unstructured)) {
 	copied, ok := p.edited[o.Unstructured]
 	if !ok {
 		copied = o
-		copied.Unstructured, copied.Masked = o.DeepCopy(), o.Masked.DeepCopy()
+		copied.Unstructured = o.DeepCopy()
+		copied.Masked = o.Masked.DeepCopy()
 		p.edited[o.Unstructured] = copied
 	}
 	change(copied.Unstructured)
@@ -159,6 +160,7 @@ func (p *planner) edit(o bundle.Object, change func(*unstructured.Unstructured))
 	}
 }
 
+// add puts a task in the plan. Later stages add to its Holds through the result.
 func (p *planner) add(t task.Task) *task.Task {
 	t.Kind = task.Certificate
 	t.Upkeep = true
@@ -203,8 +205,9 @@ func (p *planner) wakeAt(at time.Time) {
 // write that it follows, which may be long after planning.
 func (p *planner) clock() time.Time { return p.Now.Add(time.Since(p.started)) }
 
-// peek reads a live object that planning can do without.
-func (p *planner) peek(ctx context.Context, id object.ID) (*unstructured.Unstructured, error) {
+// getIfAllowed reads a live object that planning can do without. One that may
+// not be read counts as absent.
+func (p *planner) getIfAllowed(ctx context.Context, id object.ID) (*unstructured.Unstructured, error) {
 	u, err := p.Reader.Get(ctx, id)
 	if apierrors.IsForbidden(err) {
 		return nil, nil

@@ -48,6 +48,7 @@ type record struct {
 	// stored is nil until the record has been written.
 	stored *corev1.Secret
 
+	// source is where anchor came from: a value of sourceAnnotation.
 	source string
 	// anchor is the CA that is to sign the leaf, and signer has its key if that is ours.
 	anchor *x509.Certificate
@@ -57,7 +58,10 @@ type record struct {
 	previous       pki.Pool
 	previousSigner *pki.Pair
 
-	requested             bool
+	// requested says that someone has asked for a rotation that has not begun.
+	requested bool
+	// trustedAt is when every caller was seen to trust anchor, and switchedAt
+	// when the leaf moved to it. The waits of a rotation count from them.
 	trustedAt, switchedAt time.Time
 	// replacedAt is when the leaf was lately replaced for a reason other than age.
 	replacedAt []time.Time
@@ -111,7 +115,8 @@ func (r *record) parse(s *corev1.Secret) (err error) {
 	}
 	r.replacedAt = parseTimes(s.Annotations[replacedAnnotation])
 	r.requested = s.Annotations[rotateAnnotation] != ""
-	r.trustedAt, r.switchedAt = parseTime(s.Annotations[trustedAnnotation]), parseTime(s.Annotations[switchedAnnotation])
+	r.trustedAt = parseTime(s.Annotations[trustedAnnotation])
+	r.switchedAt = parseTime(s.Annotations[switchedAnnotation])
 	return nil
 }
 
@@ -136,16 +141,26 @@ func storedTrust(stored *corev1.Secret) []byte {
 	return pki.ParsePool(stored.Data[previousCertKey], stored.Data[caCertKey]).PEM()
 }
 
-// aim makes anchor the CA to sign with. The one before it stays trusted.
-func (r *record) aim(source string, anchor *x509.Certificate, signer *pki.Pair, now time.Time) {
+// setCA makes anchor the CA to sign with. The one before it stays trusted.
+func (r *record) setCA(source string, anchor *x509.Certificate, signer *pki.Pair, now time.Time) {
 	if r.anchor == nil || !r.anchor.Equal(anchor) {
-		r.previous, r.previousSigner = r.trust().Unexpired(now).Without(anchor), r.signer
-		r.trustedAt, r.switchedAt = time.Time{}, time.Time{}
+		r.previous = r.trust().Unexpired(now).Without(anchor)
+		r.previousSigner = r.signer
+		r.resetWaits()
 	}
-	r.source, r.anchor, r.signer, r.requested = source, anchor, signer, false
+	r.source = source
+	r.anchor = anchor
+	r.signer = signer
+	r.requested = false
 }
 
-// newCA makes a CA of our own and aims at it.
+// resetWaits forgets how far a rotation had come.
+func (r *record) resetWaits() {
+	r.trustedAt = time.Time{}
+	r.switchedAt = time.Time{}
+}
+
+// newCA makes a CA of our own, to sign from now on.
 func (r *record) newCA(validity time.Duration, now time.Time) error {
 	profile := pki.Profile{IsCA: true, Validity: validity}
 	// Some clients try only the first CA of a given name, so no two share one.
@@ -154,7 +169,7 @@ func (r *record) newCA(validity time.Duration, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	r.aim(sourceOwn, ca.Cert(), ca, now)
+	r.setCA(sourceOwn, ca.Cert(), ca, now)
 	return nil
 }
 
@@ -180,8 +195,10 @@ func (r *record) secret() *corev1.Secret {
 		switchedAnnotation: formatTime(r.switchedAt),
 		replacedAnnotation: formatTimes(r.replacedAt),
 	} {
-		if s.Annotations[key] = value; value == "" {
+		if value == "" {
 			delete(s.Annotations, key)
+		} else {
+			s.Annotations[key] = value
 		}
 	}
 	if !r.requested {
@@ -192,5 +209,6 @@ func (r *record) secret() *corev1.Secret {
 
 // restart has the rotation begin again, from a leaf that old signed.
 func (r *record) restart(old *x509.Certificate) {
-	r.previous, r.trustedAt, r.switchedAt = r.previous.With(old), time.Time{}, time.Time{}
+	r.previous = r.previous.With(old)
+	r.resetWaits()
 }

@@ -33,10 +33,10 @@ type request struct {
 	certificate object.ID
 
 	profile pki.Profile
-	// courtesy are further DNS names, which a certificate that someone else
+	// optionalNames are further DNS names, which a certificate that someone else
 	// issued may lack, since the API server does not dial them.
-	courtesy    []string
-	renewBefore time.Duration
+	optionalNames []string
+	renewBefore   time.Duration
 	// issuer is the Secret of the CA Issuer that signs. If it is zero, the
 	// certificate has a CA of its own.
 	issuer              object.ID
@@ -51,13 +51,15 @@ type request struct {
 type outcome struct {
 	// frozen says that nothing is known, so live values are to stay.
 	frozen bool
-	// trust is the caBundle. It is a stand-in while holdsCallers is set.
+	// trust is the caBundle. It is a placeholder while holdsCallers is set.
 	trust []byte
 	leaf  *serving
 	// reissued says that task is about to replace the leaf.
 	reissued bool
 
-	task                    *task.Task
+	// task is what writes the Secret or refuses to; nil if there is nothing to do.
+	task *task.Task
+	// holdsCallers and holdsPods say that those must not be written before task has run.
 	holdsCallers, holdsPods bool
 
 	// unlisted is why the workloads that mount the Secret may not all be known.
@@ -68,7 +70,7 @@ type outcome struct {
 func (p *planner) requestServices(context.Context) error {
 	for _, service := range p.services {
 		id := service.ID()
-		secret := servingSecret(service)
+		secret := secretOf(service)
 		r := p.request(secret)
 		if r == nil {
 			r = &request{secret: secret, renewBefore: p.Options.Validity / 3, err: p.checkSecretName(service, secret)}
@@ -79,23 +81,23 @@ func (p *planner) requestServices(context.Context) error {
 		r.services = append(r.services, id)
 		host := serviceHost(id)
 		r.profile.DNSNames = union(r.profile.DNSNames, host)
-		r.courtesy = union(r.courtesy, host+".cluster.local", id.Name+"."+id.Namespace, id.Name)
+		r.optionalNames = union(r.optionalNames, host+".cluster.local", id.Name+"."+id.Namespace, id.Name)
 		if object.StringAt(service.Object, "spec", "clusterIP") == "None" {
-			r.courtesy = union(r.courtesy, "*."+host, "*."+host+".cluster.local")
+			r.optionalNames = union(r.optionalNames, "*."+host, "*."+host+".cluster.local")
 		}
 	}
 	return nil
 }
 
-// servingSecret returns the Secret that an annotated Service asks for.
-func servingSecret(service bundle.Object) object.ID {
+// secretOf returns the Secret that an annotated Service asks for.
+func secretOf(service bundle.Object) object.ID {
 	return secretID(service.GetNamespace(), object.Annotation(service.Object, object.ServingCertAnnotation))
 }
 
 // dropServedElsewhere passes over the Services whose Secrets another issuer fills.
 func (p *planner) dropServedElsewhere(ctx context.Context) error {
 	return p.dropServices(func(service bundle.Object) (bool, error) {
-		secret := servingSecret(service)
+		secret := secretOf(service)
 		for certificate, ceded := range p.ceded {
 			if ceded == secret {
 				p.notef("%s is left to cert-manager, which fills it for %s", secret, certificate)
@@ -117,7 +119,7 @@ func (p *planner) dropServedElsewhere(ctx context.Context) error {
 func (p *planner) dropAbsentServices(ctx context.Context) error {
 	return p.dropServices(func(service bundle.Object) (bool, error) {
 		// A name with one of the neighbour's variables in it is kept, to be refused.
-		if strings.Contains(servingSecret(service).Name, "${") {
+		if strings.Contains(secretOf(service).Name, "${") {
 			return false, nil
 		}
 		live, err := p.Reader.Get(ctx, service.ID())
@@ -160,6 +162,7 @@ func (p *planner) request(secret object.ID) *request {
 	return find(p.requests, func(r *request) bool { return r.secret == secret })
 }
 
+// find returns the first request that matches, or nil.
 func find(requests []*request, match func(*request) bool) *request {
 	if at := slices.IndexFunc(requests, match); at >= 0 {
 		return requests[at]
@@ -198,6 +201,7 @@ func shorten(name string, limit int) string {
 	return fmt.Sprintf("%s-%x", strings.TrimRight(name[:limit-9], ".-"), sum[:4])
 }
 
+// union appends those of more that list lacks, and never writes to list's array.
 func union[T comparable](list []T, more ...T) []T {
 	for _, item := range more {
 		if !slices.Contains(list, item) {

@@ -46,7 +46,7 @@ func (p *planner) stamp(ctx context.Context, workload bundle.Object) error {
 		if !mounts(workload.Unstructured, secret) {
 			continue
 		}
-		live, err := p.peek(ctx, workload.ID())
+		live, err := p.getIfAllowed(ctx, workload.ID())
 		if err != nil {
 			return err
 		}

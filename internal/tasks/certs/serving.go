@@ -86,11 +86,12 @@ func (s *serving) issuedAt() time.Time {
 	return at
 }
 
-// lookAfter returns a copy of stored, or a new Secret, marked as ours and cut
+// claim returns a copy of stored, or a new Secret, marked as ours and cut
 // loose from whatever would delete it along with its former owner.
-func lookAfter(r *request, stored *corev1.Secret, state string) *corev1.Secret {
+func claim(r *request, stored *corev1.Secret, state string) *corev1.Secret {
 	s := &corev1.Secret{Type: corev1.SecretTypeTLS}
-	s.Namespace, s.Name = r.secret.Namespace, r.secret.Name
+	s.Namespace = r.secret.Namespace
+	s.Name = r.secret.Name
 	if stored != nil {
 		s = stored.DeepCopy()
 	}

@@ -74,7 +74,8 @@ func (r *request) readSpec(certificate bundle.Object, validity time.Duration) er
 	if err != nil {
 		return fmt.Errorf("%s: invalid spec: %w", describe(certificate), err)
 	}
-	r.labels, r.annotations = spec.SecretTemplate.Labels, spec.SecretTemplate.Annotations
+	r.labels = spec.SecretTemplate.Labels
+	r.annotations = spec.SecretTemplate.Annotations
 	life := r.profile.Validity
 	r.renewBefore = cmp.Or(spec.RenewBefore.Duration, life/100*time.Duration(spec.RenewBeforePercentage))
 	if r.renewBefore <= 0 || r.renewBefore > life-shortestValidity {

@@ -35,7 +35,8 @@ func ListIn(ctx context.Context, c *cluster.Cluster, namespace string) ([]Status
 		if s.Labels[object.StateLabel] != stateServing || !ours(s) {
 			continue
 		}
-		leaf, stored := parseServing(id, s), secrets[recordID(id)]
+		leaf := parseServing(id, s)
+		stored := secrets[recordID(id)]
 		status := describeLeaf(leaf, stored)
 		if stored != nil && status.Detail == "" {
 			if err := p.explain(ctx, &status, leaf, stored, secrets); err != nil {
@@ -57,7 +58,8 @@ func describeLeaf(leaf *serving, stored *corev1.Secret) Status {
 		Rotation: Stable, Detail: leaf.fault,
 	}
 	if leaf.pair != nil {
-		status.Names, status.Expires = pki.Names(leaf.pair.Cert()), leaf.pair.Expires()
+		status.Names = pki.Names(leaf.pair.Cert())
+		status.Expires = leaf.pair.Expires()
 	}
 	if stored == nil {
 		if leaf.ours() {
@@ -103,14 +105,19 @@ func (p *planner) explain(ctx context.Context, status *Status, leaf *serving, st
 	case Requested:
 		status.Detail = "begins at the next sync"
 	case Trusting:
-		if ids, _, err = p.lagging(ctx, p.Reader, leaf, rec); len(ids) > 0 {
+		ids, _, err = p.lagging(ctx, p.Reader, leaf, rec)
+		switch {
+		case len(ids) > 0:
 			status.Detail = waitsForCallers(ids)
-		} else if status.Detail = "goes on at the next sync"; !rec.trustedAt.IsZero() {
+		case rec.trustedAt.IsZero():
+			status.Detail = "goes on at the next sync"
+		default:
 			status.Detail = waitsForSwitch(rec.trustedAt.Add(trustDelay))
 		}
 	case Overlapping:
 		since := cmp.Or(rec.switchedAt, p.Now)
-		if ids, err = p.unrolled(ctx, leaf, since); len(ids) > 0 {
+		ids, err = p.unrolled(ctx, leaf, since)
+		if len(ids) > 0 {
 			status.Detail = waitsForPods(ids)
 		} else {
 			status.Detail = "drops the old CA once --ca-overlap has passed since " + moment(since)

@@ -83,7 +83,7 @@ func selects(workload, pod *unstructured.Unstructured) bool {
 // bundle or none. Where they may not be listed, denied says so.
 func (p *planner) liveWorkloads(ctx context.Context, secret object.ID) (found []*unstructured.Unstructured, denied, err error) {
 	for _, kind := range rollingKinds {
-		live, forbidden, err := listOr(ctx, p.Reader, kind, secret.Namespace, p.workloads)
+		live, forbidden, err := listOrGet(ctx, p.Reader, kind, secret.Namespace, p.workloads)
 		if err != nil {
 			return nil, nil, err
 		}

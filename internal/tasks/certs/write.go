@@ -21,8 +21,10 @@ import (
 // schedule turns a decided step into the request's outcome, with a Task if
 // anything is to be written.
 func (s *step) schedule(ctx context.Context) error {
-	r, rec := s.request, s.record
-	r.leaf, r.trust = s.leaf, rec.trust().PEM()
+	r := s.request
+	rec := s.record
+	r.leaf = s.leaf
+	r.trust = rec.trust().PEM()
 	if s.newCA {
 		r.trust = append(r.trust, pendingCA...)
 	}
@@ -38,7 +40,7 @@ func (s *step) schedule(ctx context.Context) error {
 		return err
 	}
 	var writes []object.ID
-	if s.newCA || s.reissue || !same(s.leaf.stored, s.dress(rec, owner)) {
+	if s.newCA || s.reissue || !same(s.leaf.stored, s.servingSecret(rec, owner)) {
 		writes = append(writes, r.secret)
 	}
 	recordChanges := s.newCA || !same(rec.stored, rec.secret())
@@ -50,7 +52,7 @@ func (s *step) schedule(ctx context.Context) error {
 	}
 	var sets *task.Field
 	if s.onlyRepairs() {
-		sets = secretField(r, s.leaf.stored, s.dress(rec, owner))
+		sets = secretField(r, s.leaf.stored, s.servingSecret(rec, owner))
 	}
 	s.describe()
 	if _, inGit := s.secrets[r.issuer]; inGit {
@@ -119,7 +121,7 @@ func (s *step) owner(ctx context.Context) (string, error) {
 	if len(services) == 0 || services[0].Name != s.leaf.pair.Cert().Subject.CommonName {
 		return owner, nil
 	}
-	live, err := s.peek(ctx, services[0])
+	live, err := s.getIfAllowed(ctx, services[0])
 	if live != nil && live.GetLabels()[object.BundleLabel] == s.Bundle {
 		return s.Bundle, nil
 	}
@@ -130,7 +132,7 @@ func (s *step) owner(ctx context.Context) (string, error) {
 // too, it keeps that bundle's names, or each would reissue in turn for ever.
 func (s *step) profile() pki.Profile {
 	profile := s.request.profile
-	profile.DNSNames = union(profile.DNSNames, s.request.courtesy...)
+	profile.DNSNames = union(profile.DNSNames, s.request.optionalNames...)
 	if owner := s.leaf.annotation(bundleAnnotation); s.leaf.pair != nil && owner != "" && owner != s.Bundle {
 		old := s.leaf.pair.Cert()
 		profile.DNSNames = union(profile.DNSNames, old.DNSNames...)
@@ -139,9 +141,9 @@ func (s *step) profile() pki.Profile {
 	return profile
 }
 
-// dress returns the serving Secret as it is to be, but for a new leaf.
-func (s *step) dress(rec *record, owner string) *corev1.Secret {
-	next := lookAfter(s.request, s.leaf.stored, stateServing)
+// servingSecret returns the serving Secret as it is to be, but for a new leaf.
+func (s *step) servingSecret(rec *record, owner string) *corev1.Secret {
+	next := claim(s.request, s.leaf.stored, stateServing)
 	next.Data[caCertKey] = rec.trust().PEM()
 	next.Annotations[bundleAnnotation] = owner
 	if !s.leaf.ours() && s.leaf.pair != nil {
@@ -163,7 +165,7 @@ func (s *step) run(ctx context.Context, rec record, owner string) error {
 	if err := s.saveRecord(ctx, &rec); err != nil {
 		return err
 	}
-	next := s.dress(&rec, owner)
+	next := s.servingSecret(&rec, owner)
 	if s.reissue {
 		signer := rec.signer
 		if s.underPrevious {
@@ -201,7 +203,8 @@ func (s *step) mark(ctx context.Context, rec *record) error {
 		rec.trustedAt = s.clock()
 	}
 	if s.markSwitched && len(rec.previous) > 0 {
-		rec.switchedAt, rec.previousSigner = s.clock(), nil
+		rec.switchedAt = s.clock()
+		rec.previousSigner = nil
 	}
 	if s.markReplaced {
 		rec.replacedAt = append(replacements.Recent(rec.replacedAt, s.Now), s.clock())
@@ -229,7 +232,8 @@ func (s *step) saveRecord(ctx context.Context, rec *record) (err error) {
 // save creates a Secret, or updates the very version that was read. Of two
 // racing writers one loses, and plans again from what the other wrote.
 func (p *planner) save(ctx context.Context, s *corev1.Secret) (saved *corev1.Secret, err error) {
-	id, secrets := secretID(s.Namespace, s.Name), p.Cluster.Core.Secrets(s.Namespace)
+	id := secretID(s.Namespace, s.Name)
+	secrets := p.Cluster.Core.Secrets(s.Namespace)
 	if s.ResourceVersion == "" {
 		saved, err = secrets.Create(ctx, s, metav1.CreateOptions{FieldManager: object.StateManager})
 		if apierrors.IsNotFound(err) {
@@ -247,6 +251,7 @@ func (p *planner) save(ctx context.Context, s *corev1.Secret) (saved *corev1.Sec
 	return saved, nil
 }
 
+// overtaken is the wait after someone else has written what a task was planned from.
 func overtaken(id object.ID) error {
 	return problem.Waitf("waits to read %s again, which has just changed", id)
 }
