@@ -102,7 +102,8 @@ func (b *bench) findPrograms(t *standalone.T) {
 		return
 	}
 	if slices.Contains(b.tools, "kubectl") {
-		if b.kubectl, err = exec.LookPath(filepath.Join(bin, "kubectl")); err != nil {
+		b.kubectl, err = exec.LookPath(filepath.Join(bin, "kubectl"))
+		if err != nil {
 			b.kubectl, err = exec.LookPath("kubectl")
 			t.Check(err)
 		}

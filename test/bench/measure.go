@@ -118,7 +118,7 @@ func (r *rig) median(runs int, argv []string, prepare func()) sample {
 	return samples[runs/2]
 }
 
-func asItIs() {}
+func noChange() {}
 
 func (r *rig) dropCaches() { r.home = r.t.TempDir() }
 

@@ -47,7 +47,7 @@ func (b *bench) soakLoop(t *standalone.T) {
 	r := &running{rig: newRig(t, soakWorkload()), apps: soakApps}
 	link := proxy.NewHTTP(t, r.user, nil)
 	r.user = link.Identity
-	r.repo.Commit(passing(0))
+	r.repo.Commit(churn(0))
 	r.measure([]string{b.evenkeel, "sync", r.repo.URL, "--wait=false"})
 	r.markDeploymentsReady()
 	r.run(b, "--interval=1s", "--verify-interval=3m")
@@ -94,14 +94,15 @@ func (g gauge) report(pages []string) bool {
 	return flat
 }
 
-// disturb does one tick's harm, and waits until it is mended.
+// disturb makes one tick's drift, commit and disconnection, and waits until run has caught up.
 func (r *running) disturb(link *proxy.HTTP, tick int) {
 	if tick%10 == 0 {
 		link.Disconnect()
 	}
-	if app := tick % soakApps; tick%2 == 0 {
+	if tick%2 == 0 {
 		r.editAndAwaitRepair()
 	} else {
+		app := tick % soakApps
 		r.In(appNamespace(app)).Delete("Secret/" + appName(app))
 		r.In(appNamespace(app)).Await("Secret/" + appName(app))
 	}
@@ -109,7 +110,7 @@ func (r *running) disturb(link *proxy.HTTP, tick int) {
 	case tick%30 == 2:
 		r.repo.Commit(gitrepo.Files{"apps/passing.yaml": fmt.Sprintf("broken-%d: [", tick)})
 	case tick%3 == 0:
-		r.repo.Commit(passing(tick))
+		r.repo.Commit(churn(tick))
 		r.In("team-0").Await(fmt.Sprint("ConfigMap/passing-", tick))
 		r.In("team-0").AwaitGone(fmt.Sprint("ConfigMap/passing-", tick-3))
 	}
@@ -139,8 +140,8 @@ stringData: {password: "{{ randAlphaNum 20 }}", commit: "{{ .Values.commit }}"}
 	return files
 }
 
-// passing gives objects new names in each commit, which shows up whatever is kept by name.
-func passing(n int) gitrepo.Files {
+// churn gives objects new names in each commit, which shows up whatever is kept by name.
+func churn(n int) gitrepo.Files {
 	name := fmt.Sprint("passing-", n)
 	return gitrepo.Files{
 		"apps/passing.yaml": soakNames.Replace(widgets.Object("v1", name, "size: s")) +

@@ -74,7 +74,7 @@ func (b *bench) costs(t *standalone.T, tool string) costs {
 	c.first = r.measure(first)
 	r.wantApps(b.apps)
 	c.first.print(tool + ", first sync")
-	c.unchanged = r.median(b.repeats, unchanged, asItIs)
+	c.unchanged = r.median(b.repeats, unchanged, noChange)
 	c.unchanged.print(tool + ", unchanged")
 	if changed != nil {
 		edits := 0
@@ -104,7 +104,7 @@ func (b *bench) kustomize(t *standalone.T) {
 	if len(built) == 0 {
 		t.Fatalf("the first sync left no kustomize build in the cache, so builds cannot be counted")
 	}
-	r.median(b.repeats, argv, asItIs).print("Unchanged")
+	r.median(b.repeats, argv, noChange).print("Unchanged")
 	commits := 0
 	r.median(b.repeats, argv, func() {
 		commits++
@@ -142,7 +142,7 @@ func (b *bench) growth(t *standalone.T, unit string, apps int) {
 			c.first = r.measure(b.syncCommand(r, flags))
 			r.wantApps(apps)
 			c.first.print(fmt.Sprintf("%d %s, first sync", size(apps), unit))
-			c.unchanged = r.median(b.repeats, b.syncCommand(r, flags), asItIs)
+			c.unchanged = r.median(b.repeats, b.syncCommand(r, flags), noChange)
 			c.unchanged.print(fmt.Sprintf("%d %s, unchanged", size(apps), unit))
 		})
 		return c

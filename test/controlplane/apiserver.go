@@ -55,7 +55,8 @@ func (cp *ControlPlane) addAPIServer(ctx context.Context, etcdURL string) (*APIS
 		// Through stdout the log is never rotated, and survives a restart.
 		"--audit-policy-file=" + cp.path(auditPolicyFile), "--audit-log-path=-",
 	}, cp.opts.APIServerFlags...)
-	if s.Identity, err = s.user("admin", mastersGroup); err != nil {
+	s.Identity, err = s.user("admin", mastersGroup)
+	if err != nil {
 		return nil, err
 	}
 	return s, s.start(ctx)
@@ -71,7 +72,8 @@ func (s *APIServer) start(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = audit.Close() }()
-	if s.process, err = s.cp.spawn("kube-apiserver", audit, s.args...); err != nil {
+	s.process, err = s.cp.spawn("kube-apiserver", audit, s.args...)
+	if err != nil {
 		return err
 	}
 	return s.process.await(ctx, func(ctx context.Context) error {

@@ -69,19 +69,22 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 
 func (cp *ControlPlane) start(ctx context.Context) error {
 	var err error
-	if cp.ca, err = writeCredentials(cp.slot.dir); err != nil {
+	cp.ca, err = writeCredentials(cp.slot.dir)
+	if err != nil {
 		return err
 	}
-	if err = os.WriteFile(cp.path(auditPolicyFile), []byte(auditPolicy), 0o600); err != nil {
+	if err := os.WriteFile(cp.path(auditPolicyFile), []byte(auditPolicy), 0o600); err != nil {
 		return err
 	}
-	if err = cp.startEtcd(ctx); err != nil {
+	if err := cp.startEtcd(ctx); err != nil {
 		return err
 	}
-	if cp.APIServer, err = cp.addAPIServer(ctx, cp.EtcdURL); err != nil {
+	cp.APIServer, err = cp.addAPIServer(ctx, cp.EtcdURL)
+	if err != nil {
 		return err
 	}
-	if cp.core, err = corev1client.NewForConfig(cp.Config); err != nil {
+	cp.core, err = corev1client.NewForConfig(cp.Config)
+	if err != nil {
 		return err
 	}
 	if cp.opts.NoControllers {

@@ -38,10 +38,11 @@ type slot struct {
 func claimSlot() (*slot, error) {
 	for i := range slotCount {
 		s := &slot{index: i}
-		var err error
-		if s.lock, err = s.listen(lockPort); err != nil {
+		lock, err := s.listen(lockPort)
+		if err != nil {
 			continue
 		}
+		s.lock = lock
 		if !s.portsFree() {
 			_ = s.lock.Close()
 			continue

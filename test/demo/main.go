@@ -24,7 +24,7 @@ func main() {
 		cp := controlplane.New(t)
 		kubelet.Start(t.Context(), cp.Config, "")
 		if !*playground {
-			tell(t, cp, evenkeel)
+			runStory(t, cp, evenkeel)
 			return
 		}
 		fmt.Printf(`

@@ -31,7 +31,8 @@ type story struct {
 	cache  string
 }
 
-func tell(t *standalone.T, cp *controlplane.ControlPlane, binary string) {
+// runStory installs, disturbs and upgrades examples/demo.
+func runStory(t *standalone.T, cp *controlplane.ControlPlane, binary string) {
 	s := &story{
 		Client: kube.New(t, cp.Config, "shop"), t: t, cp: cp, repo: gitrepo.New(t),
 		user: cp.Admin(t, "evenkeel"), binary: binary, cache: t.TempDir(),
@@ -114,7 +115,8 @@ func (s *story) evenkeel(code int, args ...string) {
 		"KUBECONFIG=" + s.user.Kubeconfig, "EVENKEEL_CACHE_DIR=" + s.cache,
 		"TERM=" + os.Getenv("TERM"), "NO_COLOR=" + os.Getenv("NO_COLOR"),
 	}
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != code {
+	err := cmd.Run()
+	if cmd.ProcessState.ExitCode() != code {
 		s.t.Fatalf("evenkeel %s should have exited with %d: %v", args[0], code, err)
 	}
 }

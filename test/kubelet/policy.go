@@ -38,7 +38,8 @@ func (p Policy) mark(pod *corev1.Pod) {
 	}
 	switch p {
 	case Ready:
-		if ready = pod.Spec.RestartPolicy == corev1.RestartPolicyAlways; !ready {
+		ready = pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
+		if !ready {
 			phase, container.State = corev1.PodSucceeded, exited(0, "Completed")
 		}
 	case CrashLoop:

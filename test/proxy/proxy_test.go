@@ -42,7 +42,8 @@ func TestFaults(t *testing.T) {
 		var got outcome
 		client.Post().Namespace("default").Resource("configmaps").MaxRetries(0).
 			Body(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}).Do(t.Context()).StatusCode(&got.code)
-		if got.created = direct.Exists("ConfigMap/" + name); got != want {
+		got.created = direct.Exists("ConfigMap/" + name)
+		if got != want {
 			t.Errorf("fault %d: got %+v, want %+v", fault, got, want)
 		}
 	}

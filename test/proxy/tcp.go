@@ -38,7 +38,10 @@ func NewTCP(t controlplane.T, target string) *TCP {
 	close(p.flowing)
 
 	ctx, cancel := context.WithCancel(context.Background())
-	t.Cleanup(func() { cancel(); _ = l.Close() })
+	t.Cleanup(func() {
+		cancel()
+		_ = l.Close()
+	})
 	go func() {
 		for {
 			client, err := l.Accept()
@@ -92,8 +95,14 @@ func (p *TCP) forward(ctx context.Context, client net.Conn, upstream string) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var opening []byte
-	go func() { defer cancel(); p.copy(ctx, server, client, &opening, true) }()
-	go func() { defer cancel(); p.copy(ctx, client, server, &opening, false) }()
+	go func() {
+		defer cancel()
+		p.copy(ctx, server, client, &opening, true)
+	}()
+	go func() {
+		defer cancel()
+		p.copy(ctx, client, server, &opening, false)
+	}()
 	<-ctx.Done()
 }
 

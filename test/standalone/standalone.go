@@ -51,7 +51,7 @@ func (t *T) Scope(body func(*T)) {
 
 func (t *T) run(body func(*T)) {
 	select {
-	case <-apart(func() { body(t) }):
+	case <-inGoroutine(func() { body(t) }):
 	case <-t.ctx.Done():
 	}
 	t.cleanUp()
@@ -61,13 +61,13 @@ func (t *T) cleanUp() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := len(t.cleanups) - 1; i >= 0; i-- {
-		<-apart(t.cleanups[i])
+		<-inGoroutine(t.cleanups[i])
 	}
 	t.cleanups = nil
 }
 
-// apart runs f in a goroutine that Fatalf may end.
-func apart(f func()) <-chan struct{} {
+// inGoroutine runs f in a goroutine that Fatalf may end. The channel closes when it has ended.
+func inGoroutine(f func()) <-chan struct{} {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
