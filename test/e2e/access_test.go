@@ -38,10 +38,10 @@ func TestAccessToOneNamespace(t *testing.T) {
 	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "a.yaml": configMapYAML("a", "1"), "s.yaml": serviceYAML("web", "{port: 80}")})
 	e.Sync().Exit(2).Says("Deployment/web created", `Service/web (s.yaml:2)`, `cannot get resource "services"`, "hint: grant")
 	e.Repo.Remove("s.yaml", "a.yaml")
-	e.Sync().Exit(0).Says("ConfigMap/a pruned", "synced, healthy")
+	e.Sync().Exit(0).Says("ConfigMap/a pruned").Prints("synced, healthy")
 	e.Evenkeel("status").Exit(0)
 
-	run := e.Run().AwaitOutput("healthy")
+	run := e.Run().AwaitSays("msg=healthy")
 	e.Patch("kubectl-edit", "Deployment/web", "{spec: {replicas: 2}}")
 	e.AwaitField("Deployment/web", ".spec.replicas", "1")
 	run.Stop().Exit(0).Omits("level=error")

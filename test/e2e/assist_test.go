@@ -27,7 +27,7 @@ func TestAssistUnblocksFlux(t *testing.T) {
 
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size colour"), "own.yaml": widgets.Object("v1", "own", "size: s"), "settings.yaml": settings})
 	e.Flux().Exit(1).Says("status.storedVersions")
-	e.Diff("--assist").Exit(1).Says("migrates 2 objects from v1alpha1 to v1").Wrote(0)
+	e.Diff("--assist").Exit(1).Prints("migrates 2 objects from v1alpha1 to v1").Wrote(0)
 	e.Sync("--assist").Exit(0).Says("migrated from v1alpha1 to v1")
 	e.Sync("--assist").Exit(0).Says("the neighbour has yet to apply").Wrote(0)
 	e.WantField(migrateCRD, ".spec.versions[*].name", "v1alpha1 v1")
@@ -35,7 +35,7 @@ func TestAssistUnblocksFlux(t *testing.T) {
 		t.Fatal("--assist created one of the bundle's objects")
 	}
 
-	e.Flux().Exit(0).Says("widgets.$GROUP configured")
+	e.Flux().Exit(0).Prints("widgets.$GROUP configured")
 	e.Sync("--assist").Exit(0).Says("migration finished")
 	migrateWantStored(e, "red", "v1", "size: l, colour: red")
 	migrateWantStored(e, "own", "v1", "size: s")
@@ -92,7 +92,7 @@ func TestAssistDoesNotUndoANeighbourThatIsAhead(t *testing.T) {
 	old := widgets.CRD("v1alpha1* size")
 	e.Repo.Commit(files{"crd.yaml": old, "service.yaml": migrateService})
 	e.Apply("neighbour", old+migrateService)
-	run := e.Run("--assist", "--interval=1h").AwaitOutput("certificate issued")
+	run := e.Run("--assist", "--interval=1h").AwaitSays("certificate issued")
 
 	both := widgets.CRD("v1alpha1 size", "v1* size")
 	e.Repo.Commit(files{"crd.yaml": both, "service.yaml": strings.Replace(migrateService, "operator-tls", "renamed-tls", 1)})
@@ -113,11 +113,11 @@ func TestAssistDoesNotMigrateToARevisionThatIsBehind(t *testing.T) {
 	old := widgets.CRD("v1alpha1* size")
 	e.Repo.Commit(files{"crd.yaml": old})
 	e.Apply("neighbour", old)
-	run := e.Run("--assist", "--lease-duration=3s").AwaitOutput("msg=synced")
+	run := e.Run("--assist", "--lease-duration=3s").AwaitSays("msg=synced")
 
 	// The neighbour can read this commit, and we cannot.
 	e.Repo.Commit(files{"evenkeel.yaml": "kind: Broken"})
-	run.AwaitOutput("the revision cannot be used")
+	run.AwaitSays("the revision cannot be used")
 	e.Apply("neighbour", widgets.CRD("v1alpha1 size", "v1* size"))
 	e.awaitRenewals(3)
 	run.Wrote(0)

@@ -26,7 +26,7 @@ func certsInstallChartWithCAIssuer(e *env, chart string) {
 func certsInstallKubebuilder(e *env, project string) {
 	e.Client = e.In("project-v4-system")
 	args := []string{project, "--path", "config/default", "--name", "crew"}
-	e.Evenkeel(append([]string{"diff"}, args...)...).Exit(1).Says("gets a certificate")
+	e.Evenkeel(append([]string{"diff"}, args...)...).Exit(1).Prints("gets a certificate")
 	e.Evenkeel(append([]string{"sync"}, args...)...).Exit(0).Says("stands in for it")
 	e.Evenkeel(append([]string{"sync"}, args...)...).Exit(0).Wrote(0)
 	e.Evenkeel(append([]string{"diff"}, args...)...).Exit(0)

@@ -46,5 +46,5 @@ roleRef: {kind: ClusterRole, name: $NS}
 subjects: [{kind: User, name: $NS-reviewer}]`)
 	e.User = e.CP.User(t, e.Namespace+"-reviewer")
 	diffEnv{env: e}.awaitRights(e.User)
-	e.Diff().Exit(0).Says("Secret/hook-tls may not be read, so its certificate was not compared")
+	e.Diff().Exit(0).Prints("Secret/hook-tls may not be read, so its certificate was not compared")
 }

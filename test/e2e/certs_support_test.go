@@ -128,7 +128,8 @@ func (p *certsPods) certificate() (*tls.Certificate, error) {
 	}
 	for _, pod := range pods.Items {
 		if p.loaded[pod.GetName()] == nil {
-			if p.loaded[pod.GetName()], err = p.e.CP.SecretCertificate(p.e.Namespace, "hook-tls")(); err != nil {
+			p.loaded[pod.GetName()], err = p.e.CP.SecretCertificate(p.e.Namespace, "hook-tls")()
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -157,7 +158,8 @@ func certsTraffic(e *env) (flow func() int) {
 			if e.T.Context().Err() != nil {
 				return
 			}
-			if n := calls.Add(1); err != nil {
+			n := calls.Add(1)
+			if err != nil {
 				e.T.Errorf("call %d failed: %v", n, err)
 			}
 		}

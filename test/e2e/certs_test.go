@@ -17,14 +17,14 @@ import (
 func TestCertsNoCallFailsThroughRenewalAndRotation(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(certsOperator())
-	e.Diff().Exit(1).Says("gets a certificate")
+	e.Diff().Exit(1).Prints("gets a certificate")
 	e.Sync("--cert-validity=1h").Exit(0).Says("certificate issued")
 	flow := certsTraffic(e)
 	certsWant(e, 1, 1)
 	firstCA := certsCABundle(e)
 
 	// Less than a third of the default year remains.
-	e.Diff().Exit(1).Says("gets a new certificate", "Deployment/hook").Omits("ValidatingWebhookConfiguration")
+	e.Diff().Exit(1).Prints("gets a new certificate", "Deployment/hook").Omits("ValidatingWebhookConfiguration")
 	e.Sync().Exit(0).Says("certificate renewed").Wrote(2)
 	flow()
 	certsWant(e, 1, 2)
@@ -32,10 +32,10 @@ func TestCertsNoCallFailsThroughRenewalAndRotation(t *testing.T) {
 
 	leaf := certsLeaf(e)
 	e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)
-	e.Sync().Exit(0).Says("CA rotation begun", "both CAs trusted", "1 configured, 2 unchanged")
+	e.Sync().Exit(0).Says("CA rotation begun", "both CAs trusted").Prints("1 configured, 2 unchanged")
 	e.Sync().Exit(0).Wrote(0)
-	e.Evenkeel("certs", "list", "-n", "$NS").Exit(0).Says("hook-tls", "trusting")
-	if status := e.Evenkeel("status").Exit(0).Says("$NS/hook-tls", "trusting"); strings.Count(status.Stdout(), "certificate: ") != 1 {
+	e.Evenkeel("certs", "list", "-n", "$NS").Exit(0).Prints("hook-tls", "trusting")
+	if status := e.Evenkeel("status").Exit(0).Prints("$NS/hook-tls", "trusting"); strings.Count(status.Stdout(), "certificate: ") != 1 {
 		t.Error("status shows the certificates of other bundles of this name")
 	}
 	flow()
@@ -92,7 +92,7 @@ func TestCertsKeysAreNeverPrintedNorDeleted(t *testing.T) {
 	keys := []string{"PRIVATE KEY", e.Field("Secret/hook-tls", `.data.tls\.key`)[40:90], e.Field("Secret/hook-tls-evenkeel-ca", `.data.ca\.key`)[40:90]}
 	commands = append(commands,
 		e.Diff().Exit(1), e.Diff("-o", "json").Exit(1), e.Evenkeel(e.Args("render")...).Exit(0).Omits("caBundle"),
-		e.Evenkeel("certs", "list", "-o", "json").Exit(0), e.Evenkeel("status", "-o", "json").Says("hook-tls"))
+		e.Evenkeel("certs", "list", "-o", "json").Exit(0), e.Evenkeel("status", "-o", "json").Prints("hook-tls"))
 
 	e.Patch("test", "Secret/hook-tls-evenkeel-ca", `{data: {ca.crt: Z2FyYmFnZQ==}}`)
 	e.Repo.Commit(files{"other.yaml": configMapYAML("other", "1")})
@@ -124,7 +124,7 @@ func TestCertsSecretThatLeavesGitIsAdopted(t *testing.T) {
 
 	e.Repo.Write(certsOperator())
 	e.Repo.Remove("secret.yaml")
-	e.Diff().Exit(1).Says("keeps its certificate", "is not pruned")
+	e.Diff().Exit(1).Prints("keeps its certificate", "is not pruned")
 	e.Sync().Exit(0).Says("certificate adopted")
 	e.Sync().Exit(0).Wrote(0)
 	e.WantField("Secret/hook-tls", ".metadata.uid", uid)
@@ -142,7 +142,7 @@ func TestCertsRunRenewsAndRotatesByItself(t *testing.T) {
 	run := e.Run("--interval=1h", "--ca-overlap=2s")
 	e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)
 	certsShortenWait(e, 2*time.Second)
-	run.AwaitOutput("old CA dropped")
+	run.AwaitSays("old CA dropped")
 	e.Eventually("only the new CA is trusted", func() bool { return certsTrusted(e) == 1 && certsCABundle(e) != first })
 	flow()
 	certsWant(e, 1, 2)
@@ -152,7 +152,7 @@ func TestCertsRunRenewsAndRotatesByItself(t *testing.T) {
 	var listed struct{ Certificates []struct{ Expires time.Time } }
 	e.Evenkeel("certs", "list", "-n", "$NS", "-o", "json").Exit(0).JSON(&listed)
 	validity := 3 * (time.Until(listed.Certificates[0].Expires) - 3*time.Second)
-	e.Run("--interval=1h", "--cert-validity="+validity.String()).AwaitOutput("certificate renewed")
+	e.Run("--interval=1h", "--cert-validity="+validity.String()).AwaitSays("certificate renewed")
 	e.Eventually("the workload rolls", func() bool { return e.ReplicaSets("hook") == 3 })
 	flow()
 }
@@ -165,7 +165,7 @@ func TestCertsExample(t *testing.T) {
 	}
 	e.Client = e.In("webhook-example")
 	e.Evenkeel("sync", example, "--name", "webhook-example").Exit(0)
-	e.Evenkeel("certs", "list").Exit(0).Says("greeter-tls")
+	e.Evenkeel("certs", "list").Exit(0).Prints("greeter-tls")
 	e.CP.Serve(t, e.Namespace, "greeter", e.CP.SecretCertificate(e.Namespace, "greeter-tls"), http.HandlerFunc(certsDeny))
 	call := certsCaller(e, "greeter")
 	e.Eventually("the webhook answers", func() bool { return call() == nil })
@@ -179,7 +179,7 @@ func TestCertsCommandsExplainMistakes(t *testing.T) {
 	e.Evenkeel("certs", "rotate", "hook-tls").Exit(2).Says("NAMESPACE/SECRET")
 	e.Evenkeel("certs", "rotate", "$NS/absent").Exit(2).Says("not a serving Secret", "certs list")
 	e.Evenkeel("certs", "lsit").Exit(2).Says("unknown command")
-	e.Evenkeel("certs", "list", "-n", "$NS", "-o", "json").Exit(0).Says(`"certificates": []`)
+	e.Evenkeel("certs", "list", "-n", "$NS", "-o", "json").Exit(0).Prints(`"certificates": []`)
 	e.Repo.Commit(certsOperator())
 	e.Sync("--cert-validity=1s").Exit(2).Says("--cert-validity").Wrote(0)
 }
@@ -193,15 +193,20 @@ func TestCertsRotationSurvivesKilledSyncs(t *testing.T) {
 	e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)
 	flags := []string{"--ca-overlap=1ms", "--lease-duration=2s"}
 	for _, step := range []string{"CA rotation begun", "switched to the new CA"} {
-		e.Start(e.Args("sync", flags...)...).AwaitOutput(step).Kill()
-		if e.Sync(flags...).Exit(0); step == "CA rotation begun" {
+		e.Start(e.Args("sync", flags...)...).AwaitSays(step).Kill()
+		e.Sync(flags...).Exit(0)
+		if step == "CA rotation begun" {
 			certsShortenWait(e, 0)
 		}
 		flow()
 	}
-	e.Eventually("the old CA is gone", func() bool { e.Sync(flags...).Exit(0); return certsTrusted(e) == 1 })
+	e.Eventually("the old CA is gone", func() bool {
+		e.Sync(flags...).Exit(0)
+		return certsTrusted(e) == 1
+	})
 	flow()
-	if certsWant(e, 1, 2); certsCABundle(e) == first {
+	certsWant(e, 1, 2)
+	if certsCABundle(e) == first {
 		t.Error("the CA is the old one")
 	}
 }

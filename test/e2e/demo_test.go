@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"strings"
 	"sync"
 	"testing"
 
@@ -38,7 +37,8 @@ func demoStart(t *testing.T, args ...string) (*exec.Cmd, *child.Process, *buffer
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	cmd, process, output := demoStart(t)
-	if <-process.Done(); !cmd.ProcessState.Success() || !strings.Contains(output.String(), "ok: the webhook admits a new Widget") {
+	<-process.Done()
+	if !cmd.ProcessState.Success() || !hasPhrase(output.String(), "ok: the webhook admits a new Widget") {
 		t.Errorf("%s\n%s", cmd.ProcessState, output)
 	}
 }

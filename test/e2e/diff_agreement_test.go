@@ -75,7 +75,8 @@ func TestDiffAgreesWithSyncOnRandomHistories(t *testing.T) {
 			for step := range 8 {
 				var documents []string
 				for i, v := range diffVariants {
-					switch roll := random.IntN(10); {
+					roll := random.IntN(10)
+					switch {
 					case chosen[i] == nil && roll < 8:
 						for _, choices := range v.choices {
 							chosen[i] = append(chosen[i], pick(choices))

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 
@@ -89,7 +88,7 @@ func TestDiffCIJobsOfAFork(t *testing.T) {
 			dir := t.TempDir()
 			err := diffShell(t, dir, script, "SOURCE="+repo.Dir, "BUNDLE=", "GITHUB_STEP_SUMMARY=summary.md", "BASE="+base,
 				"CI_MERGE_REQUEST_DIFF_BASE_SHA="+base, "CI_MERGE_REQUEST_SOURCE_PROJECT_ID=2", "CI_MERGE_REQUEST_PROJECT_ID=1")
-			if comment, _ := os.ReadFile(filepath.Join(dir, "diff.md")); (err != nil) != tc.fails || !strings.Contains(string(comment), tc.says) {
+			if comment, _ := os.ReadFile(filepath.Join(dir, "diff.md")); (err != nil) != tc.fails || !hasPhrase(string(comment), tc.says) {
 				t.Errorf("the job ended with %v, and left\n%s", err, comment)
 			}
 		}

@@ -73,7 +73,8 @@ func (d diffEnv) agrees(flags ...string) {
 	var plans []diff.Plan
 	d.inBothModes(func(c *command) {
 		var p diff.Plan
-		if c.JSON(&p); p.Changed() {
+		c.JSON(&p)
+		if p.Changed() {
 			c.Exit(1)
 		} else {
 			c.Exit(0)
@@ -94,7 +95,8 @@ func (d diffEnv) agrees(flags ...string) {
 				}
 			}
 			for _, task := range b.Tasks {
-				if _, group, _ := strings.Cut(task.Object.Name, "."); task.Kind == "migration" {
+				if task.Kind == "migration" {
+					_, group, _ := strings.Cut(task.Object.Name, ".")
 					allowed[diff.Object{Group: group}] = true // It counts the objects that it rewrites.
 				}
 				for _, o := range task.Writes {

@@ -14,28 +14,28 @@ func TestDiffTellsGitFromDrift(t *testing.T) {
 		"web.yaml": deploymentYAML("web", "web:1"), "api.yaml": deploymentYAML("api", "api:1"),
 		"old.yaml": configMapYAML("old", "1"), "data.yaml": diffClaim,
 	})
-	e.inBothModes(func(c *command) { c.Exit(1).Says("4 to create").Omits("restarts") })
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("4 to create").Omits("restarts") })
 	if e.Exists("Namespace/$STATE") {
 		t.Fatal("diff made the state namespace")
 	}
 	e.Sync("--wait=false").Exit(0)
 
 	e.Patch("kubectl-rollout", "Deployment/web", `{spec: {template: {metadata: {annotations: {restartedAt: now}}}}}`)
-	e.inBothModes(func(c *command) { c.Exit(0).Says("no changes") })
+	e.inBothModes(func(c *command) { c.Exit(0).Prints("no changes") })
 
 	e.Patch("kubectl-edit", "Deployment/api", `{spec: {replicas: 3}}`)
 	e.Repo.Edit("web.yaml", "web:1", "web:2")
 	e.Repo.Remove("old.yaml", "data.yaml")
 	e.inBothModes(func(c *command) {
-		c.Exit(1).Says(
+		c.Exit(1).Prints(
 			"1 to prune, 2 to update, 1 restart, 1 kept",
 			"$NS/Deployment/web: restarts its pods", "-      - image: web:1\n+      - image: web:2\n",
 			"$NS/Deployment/api: repairs drift\n", "changed by: kubectl-edit", "-  replicas: 3\n+  replicas: 1\n",
 			"prune   $NS/ConfigMap/old", "keep    $NS/PersistentVolumeClaim/data",
 		).Omits("restartedAt", "managedFields", "status:", "resourceVersion", "terminationMessagePath", "\x1b")
 	})
-	e.as(e.User).Says("(server dry run)")
-	e.as(e.reader).Says("(read-only")
+	e.as(e.User).Prints("(server dry run)")
+	e.as(e.reader).Prints("(read-only")
 	e.agrees()
 }
 
@@ -53,12 +53,12 @@ func TestDiffPrintsARefusedPlan(t *testing.T) {
 	e.Repo.Edit("web.yaml", "app: web", "app: shop")
 	e.Repo.Commit(files{"held.yaml": deploymentYAML("held", "held:1") + "      priorityClassName: $NS-urgent\n"})
 	e.inBothModes(func(c *command) {
-		c.Exit(2).Says("1 refused", "spec.selector", "immutable", "evenkeel.dev/replace", "+      app: shop", "waits for: PriorityClass/$NS-urgent")
+		c.Exit(2).Prints("1 refused", "spec.selector", "immutable", "evenkeel.dev/replace", "+      app: shop", "waits for: PriorityClass/$NS-urgent")
 	})
 
 	e.Repo.Remove("held.yaml")
 	e.Repo.Edit("web.yaml", "  name: web\n", "  name: web\n  annotations: {evenkeel.dev/replace: \"true\"}\n")
-	e.inBothModes(func(c *command) { c.Exit(1).Says("replace  $NS/Deployment/web: restarts its pods") })
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("replace  $NS/Deployment/web: restarts its pods") })
 	e.agrees()
 }
 
@@ -96,17 +96,17 @@ func TestDiffOfWhatNeedsSomethingNew(t *testing.T) {
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: $NS-new}}`,
 	})
-	e.inBothModes(func(c *command) { c.Exit(2).Says("1 refused", "spec.size", "must be of type integer") })
+	e.inBothModes(func(c *command) { c.Exit(2).Prints("1 refused", "spec.size", "must be of type integer") })
 
 	e.Repo.Commit(files{"widget.yaml": diffWidget("size: 1")})
-	e.as(e.User).Exit(1).Says("6 to create", "unchecked: ").Omits("waits for")
+	e.as(e.User).Exit(1).Prints("6 to create", "unchecked: ").Omits("waits for")
 	e.agrees()
 
 	e.Repo.Commit(files{"crd.yaml": diffCRD("size: {type: integer}, colour: {type: string}"), "widget.yaml": diffWidget("size: 1, color: red")})
-	e.inBothModes(func(c *command) { c.Exit(2).Says("spec.color") })
+	e.inBothModes(func(c *command) { c.Exit(2).Prints("spec.color").Says("spec.color") })
 
 	e.Repo.Commit(files{"widget.yaml": diffWidget("size: 1, colour: red")})
-	e.inBothModes(func(c *command) { c.Exit(1).Says("2 to update", "+  colour: red", "loses 1 field: spec.spare") })
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("2 to update", "+  colour: red", "loses 1 field: spec.spare") })
 	e.agrees()
 }
 
@@ -127,11 +127,11 @@ webhooks:
   sideEffects: None
   clientConfig: {service: {name: hook, namespace: $NS}}
 `})
-	e.inBothModes(func(c *command) { c.Exit(1).Says("certificate  $NS/Secret/hook-tls") })
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("certificate  $NS/Secret/hook-tls") })
 	e.agrees()
 
 	e.Patch("kubectl-edit", "ValidatingWebhookConfiguration/$NS", `[{op: remove, path: /webhooks/0/clientConfig/caBundle}]`)
-	e.inBothModes(func(c *command) { c.Exit(1).Says("caBundle: (1 CA certificate)").Omits("LS0t") })
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("caBundle: (1 CA certificate)").Omits("LS0t") })
 	e.agrees()
 
 	e.as(e.shippedReader()).Exit(0)
@@ -152,10 +152,10 @@ func TestDiffKeepsSecrets(t *testing.T) {
 			"web.yaml":    strings.Replace(deploymentYAML("web", "web:1"), "      labels:", "      annotations: {checksum/secret: "+sum+"}\n      labels:", 1),
 		})
 	}
-	check := func(code int, says ...string) {
+	check := func(code int, prints ...string) {
 		t.Helper()
 		for _, format := range []string{"text", "markdown", "json"} {
-			e.inBothModes(func(c *command) { c.Exit(code).Says(says...).Omits(leaks...) }, "-o", format)
+			e.inBothModes(func(c *command) { c.Exit(code).Prints(prints...).Omits(leaks...) }, "-o", format)
 		}
 	}
 
@@ -166,7 +166,7 @@ func TestDiffKeepsSecrets(t *testing.T) {
 
 	commit(values["new"], "")
 	check(1, "+  password: (hidden) (new)", "-  token: (hidden)", "checksum/secret: (checksum) (new)")
-	e.as(e.shippedReader()).Exit(1).Says("not compared  $NS/Secret/db", "1 to update").Omits(leaks...)
+	e.as(e.shippedReader()).Exit(1).Prints("not compared  $NS/Secret/db", "1 to update").Omits(leaks...)
 
 	commit(values["new"], ", pin: "+values["bad"])
 	check(2, "pin")
@@ -188,9 +188,9 @@ data:
 		})
 	}
 	const block = "url: db://{{ $token }}@host\n  key-{{ $token }}: here"
-	check := func(says ...string) {
+	check := func(prints ...string) {
 		t.Helper()
-		e.inBothModes(func(c *command) { c.Exit(1).Says(says...).Omits("swordfish", "marlinspike") }, "-o", "json")
+		e.inBothModes(func(c *command) { c.Exit(1).Prints(prints...).Omits("swordfish", "marlinspike") }, "-o", "json")
 	}
 
 	chart("one", block)
@@ -229,14 +229,14 @@ data: {sum: {{ $password | sha256sum | quote }}, note: one}
 	e.agrees()
 	leaks := []string{e.Field("ConfigMap/client", ".data.sum"), e.Field("Secret/db", ".data.password")}
 	reader := e.shippedReader()
-	e.as(reader).Exit(0).Says("no changes, 2 not compared, 1 unchanged").Omits(leaks...)
+	e.as(reader).Exit(0).Prints("no changes, 2 not compared, 1 unchanged").Omits(leaks...)
 
 	e.Repo.Edit("templates/all.yaml", "note: one", "note: two")
-	e.inBothModes(func(c *command) { c.Exit(1).Says("1 to update", "fields: data.note\n").Omits(leaks...) })
-	e.Diff("--base", first).Exit(1).Says("1 to update", "note: two").Omits(leaks...)
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("1 to update", "fields: data.note\n").Omits(leaks...) })
+	e.Diff("--base", first).Exit(1).Prints("1 to update", "note: two").Omits(leaks...)
 
 	e.Repo.Edit("templates/all.yaml", `value: "1"`, `value: "2"`)
-	e.as(reader).Exit(1).Says("1 to update, 2 not compared", `+  value: "2"`).Omits(leaks...)
+	e.as(reader).Exit(1).Prints("1 to update, 2 not compared", `+  value: "2"`).Omits(leaks...)
 }
 
 func TestDiffCountsWhatAMigrationMoves(t *testing.T) {
@@ -247,9 +247,9 @@ func TestDiffCountsWhatAMigrationMoves(t *testing.T) {
 		e.Apply("user", fmt.Sprintf("{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: w%d}, spec: {%s}}", i, spec))
 	}
 	e.Repo.Commit(files{"crd.yaml": strings.Replace(diffCRD("size: {type: integer}"), "name: v1", "name: v2", 1)})
-	e.inBothModes(func(c *command) { c.Exit(2).Says("version v1 goes away", "spec.colour", "--allow-data-loss") })
+	e.inBothModes(func(c *command) { c.Exit(2).Prints("version v1 goes away", "spec.colour", "--allow-data-loss") })
 	const allow = "--allow-data-loss=widgets.$GROUP"
-	e.inBothModes(func(c *command) { c.Exit(1).Says("migrates 3 objects from v1 to v2", "spec.colour") }, allow)
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("migrates 3 objects from v1 to v2", "spec.colour") }, allow)
 	e.agrees(allow)
 }
 
@@ -267,14 +267,14 @@ func TestDiffAcrossBundles(t *testing.T) {
 	e.agrees()
 
 	e.Repo.Commit(files{"app/widget.yaml": widget("size: 1")})
-	e.inBothModes(func(c *command) { c.Exit(2).Says("$NS/Widget/w [app]", "it may only grow") })
+	e.inBothModes(func(c *command) { c.Exit(2).Prints("$NS/Widget/w [app]", "it may only grow") })
 
 	e.Repo.Remove("crds/moves.yaml")
 	e.Repo.Commit(files{
 		"crds/crd.yaml":   diffCRD("size: {type: integer" + rule + "}, colour: {type: string}"),
 		"app/widget.yaml": widget("size: 2, colour: red"), "app/moves.yaml": configMapYAML("moves", "1"),
 	})
-	e.inBothModes(func(c *command) { c.Exit(1).Says("3 to update", "taken over from").Omits("prune") })
+	e.inBothModes(func(c *command) { c.Exit(1).Prints("3 to update", "taken over from").Omits("prune") })
 	e.agrees()
 }
 

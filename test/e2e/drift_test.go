@@ -41,7 +41,7 @@ func TestDriftBenignAndReal(t *testing.T) {
 	if dry := e.Sync().Exit(0).Requests().DryRuns(); len(dry) > 0 {
 		t.Errorf("what was cleared once is asked about again: %v", dry)
 	}
-	e.Evenkeel("status", "--fields").Exit(0).Says("Deployment/web, by mesh", "containers[name=proxy].image", "by kubectl-rollout", "data.extra")
+	e.Evenkeel("status", "--fields").Exit(0).Prints("Deployment/web, by mesh", "containers[name=proxy].image", "by kubectl-rollout", "data.extra")
 
 	e.Patch("kubectl-set", "Deployment/web", setImage("web:9"))
 	const what = "spec.template.spec.containers[name=main].image changed by kubectl-set"
@@ -237,7 +237,7 @@ func TestAFightEnds(t *testing.T) {
 		attack()
 		e.Sync().Exit(0).Wrote(3).Says(contest, "evenkeel.dev/ignore: 'data.value'")
 	}
-	e.Evenkeel("status").Exit(0).Says(contest)
+	e.Evenkeel("status").Exit(0).Prints(contest)
 
 	e.Repo.Edit("a.yaml", "other: x", "other: z")
 	e.Sync().Exit(0).Wrote(1)
@@ -257,8 +257,8 @@ func TestAdopt(t *testing.T) {
 	e.Apply("someone", withMetadata(annotated(configMapYAML("c2", "1"), `argocd.argoproj.io/tracking-id: "shop:/ConfigMap:$NS/another"`),
 		"labels: {app.kubernetes.io/managed-by: Helm, app.kubernetes.io/instance: shop}"))
 	e.Repo.Commit(files{"all.yaml": deploymentYAML("web", "web:1") + crdYAML(false) + configMapsYAML(0, 3)})
-	e.Sync().Exit(2).Says("belongs to Flux (Kustomization apps)", "belongs to Argo CD", "belongs to Helm (release shop)", "belongs to bundle other", "--adopt", "1 configured")
-	e.Sync("--adopt").Exit(0).Says("4 configured")
+	e.Sync().Exit(2).Says("belongs to Flux (Kustomization apps)", "belongs to Argo CD", "belongs to Helm (release shop)", "belongs to bundle other", "--adopt").Prints("1 configured")
+	e.Sync("--adopt").Exit(0).Prints("4 configured")
 	e.Sync("--verify").Exit(0).Wrote(0)
 	e.WantField("Deployment/web", ".metadata.labels", `{"evenkeel.dev/bundle":"app"}`)
 	e.WantField("Deployment/web", ".metadata.generation", "1")
@@ -299,7 +299,7 @@ func TestAdoptIsNotNeededForAFinalizer(t *testing.T) {
 	e.Evenkeel("delete", "app", "--orphan").Exit(0)
 
 	// Without our label, no watch tells when it is gone.
-	sync := e.Start(e.Args("sync")...).AwaitOutput("waits for its deletion to finish")
+	sync := e.Start(e.Args("sync")...).AwaitSays("waits for its deletion to finish")
 	e.Patch("helm-controller", "ConfigMap/a", `[{op: remove, path: /metadata/finalizers}]`)
 	sync.Exit(0).Says("ConfigMap/a created")
 }

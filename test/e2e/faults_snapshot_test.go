@@ -135,7 +135,8 @@ func (s *faultsStory) legibleValue(value any) any {
 func (s *faultsStory) legible(value string) string {
 	data := unbase64(value)
 	if r, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		if data, err = io.ReadAll(r); err != nil {
+		data, err = io.ReadAll(r)
+		if err != nil {
 			s.T.Fatal(err)
 		}
 		return strings.ReplaceAll(string(data), "},{", "},\n{")

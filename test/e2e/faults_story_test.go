@@ -122,8 +122,8 @@ func (s *faultsStory) wantIntact() {
 	}
 }
 
-// wantHappyEnding states the main facts outright, since the undisturbed story could be wrong too.
-func (s *faultsStory) wantHappyEnding() {
+// wantFinalState states the main facts outright, since the undisturbed story could be wrong too.
+func (s *faultsStory) wantFinalState() {
 	s.T.Helper()
 	s.WantGone("Deployment/extra", "ConfigMap/extra", "Secret/extra", widgetRef("extra"), "ClusterRole/$NS")
 	s.WantField("ConfigMap/stranger", ".data.value", "1")
@@ -134,7 +134,7 @@ func (s *faultsStory) wantHappyEnding() {
 	backup := s.Evenkeel("migrate", "widgets.$GROUP", "--show-backup").Exit(0)
 	for i := range faultsWidgets {
 		s.WantField(widgetRef(fmt.Sprint("users-", i)), ".spec.size", fmt.Sprint("size-", i))
-		backup.Says(fmt.Sprint("colour-", i))
+		backup.Prints(fmt.Sprint("colour-", i))
 	}
 	if got := s.ReplicaSets("hook"); got != 2 {
 		s.T.Errorf("%d ReplicaSets, want one for the install and one for the rotation", got)

@@ -37,7 +37,7 @@ func TestFaults(t *testing.T) {
 	rounds, first := faultsSetting(t, "EVENKEEL_FAULT_ROUNDS", 3*len(faultsActs)), faultsSetting(t, "EVENKEEL_FAULT_SEED", 1)
 	e := newPrivateEnv(t, controlplane.Options{})
 	trial := &faultsTrial{counts: map[string]int{}}
-	trial.rehearse(newFaultsStory(e))
+	trial.runUndisturbed(newFaultsStory(e))
 	// The controllers and the test itself stay with the first API server.
 	trial.spare = sync.OnceValue(func() *controlplane.APIServer { return e.CP.AddAPIServer(t, e.CP.EtcdURL) })
 	t.Cleanup(func() {
@@ -48,7 +48,7 @@ func TestFaults(t *testing.T) {
 	for seed := first; (seed-first)*len(faultsActs) < rounds; seed++ {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
-			trial.perform(newFaultsStory(e.Another(t)), seed)
+			trial.runDisturbed(newFaultsStory(e.Another(t)), seed)
 		})
 	}
 }
@@ -88,16 +88,16 @@ func (tr *faultsTrial) count(what string, n int) {
 	tr.counts[what] += n
 }
 
-func (tr *faultsTrial) rehearse(s *faultsStory) {
+func (tr *faultsTrial) runUndisturbed(s *faultsStory) {
 	for _, act := range faultsActs {
 		act.prepare(s.env)
 		requests := s.Sync(faultsFlags...).Exit(0).Says(act.says...).Requests()
 		tr.undisturbed = append(tr.undisturbed, faultsOutcome{s.snapshot(), len(requests), len(requests.Writes())})
 	}
-	s.wantHappyEnding()
+	s.wantFinalState()
 }
 
-func (tr *faultsTrial) perform(s *faultsStory, seed int) {
+func (tr *faultsTrial) runDisturbed(s *faultsStory, seed int) {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	server, restartIn := s.CP.APIServer, -1
 	if seed%faultsRestartEvery == 1 {
@@ -118,13 +118,14 @@ func (tr *faultsTrial) perform(s *faultsStory, seed int) {
 		act.prepare(s.env)
 		finished := false
 		for attempt := 1; attempt <= 3 && !finished; attempt++ {
-			blow := drawFaultsBlow(random, want, attempt)
+			interruption := drawFaultsInterruption(random, want, attempt)
 			if i == restartIn && attempt == 1 {
 				// Every sync gets as far as its second write.
-				blow.restart, blow.writesOnly, blow.at = server, true, 2+blow.at%max(1, want.writes/2)
+				interruption.restart, interruption.writesOnly, interruption.at = server, true, 2+interruption.at%max(1, want.writes/2)
 			}
-			s.T.Logf("%s: %s", act.name, blow)
-			if finished = tr.disturb(s, link, blow); finished {
+			s.T.Logf("%s: %s", act.name, interruption)
+			finished = tr.disturb(s, link, interruption)
+			if finished {
 				compare("when a disturbed sync reported success")
 			}
 			s.wantIntact()
@@ -134,17 +135,18 @@ func (tr *faultsTrial) perform(s *faultsStory, seed int) {
 			continue
 		}
 		clean := s.Sync(faultsFlags...).Exit(0)
-		if compare("after a clean sync"); finished {
+		compare("after a clean sync")
+		if finished {
 			clean.Wrote(0)
 		}
 		tr.count("rounds compared", 1)
 	}
-	s.wantHappyEnding()
+	s.wantFinalState()
 }
 
-// faultsBlow is what is to befall one sync.
-type faultsBlow struct {
-	// at is the number of the request that the blow falls on.
+// faultsInterruption is how one sync is to be disturbed.
+type faultsInterruption struct {
+	// at is the number of the request that the interruption falls on.
 	at         int
 	writesOnly bool
 	// lands has that request take effect first.
@@ -156,27 +158,28 @@ type faultsBlow struct {
 	noiseSeed uint64
 }
 
-// drawFaultsBlow favours writes, which set the states apart. It aims earlier in
+// drawFaultsInterruption favours writes, which set the states apart. It aims earlier in
 // each further attempt, as that has less to do.
-func drawFaultsBlow(random *rand.Rand, undisturbed faultsOutcome, attempt int) faultsBlow {
-	b := faultsBlow{writesOnly: random.IntN(4) > 0, lands: random.IntN(2) == 0}
+func drawFaultsInterruption(random *rand.Rand, undisturbed faultsOutcome, attempt int) faultsInterruption {
+	b := faultsInterruption{writesOnly: random.IntN(4) > 0, lands: random.IntN(2) == 0}
 	b.noise, b.noiseSeed = []float64{0, 0.05, 0.15}[random.IntN(3)], random.Uint64()
 	span := undisturbed.requests
 	if b.writesOnly {
 		span = undisturbed.writes
 	}
-	if b.at = 1 + random.IntN(max(1, span*2/(attempt+1))); b.noise > 0 && random.IntN(4) == 0 {
+	b.at = 1 + random.IntN(max(1, span*2/(attempt+1)))
+	if b.noise > 0 && random.IntN(4) == 0 {
 		b.at = 0 // The sync has to ride out the noise.
 	}
 	return b
 }
 
-func (b faultsBlow) String() string {
-	return fmt.Sprintf("blow at %d (writes only: %t, lands: %t, restart: %t), noise %.2f", b.at, b.writesOnly, b.lands, b.restart != nil, b.noise)
+func (b faultsInterruption) String() string {
+	return fmt.Sprintf("interruption at %d (writes only: %t, lands: %t, restart: %t), noise %.2f", b.at, b.writesOnly, b.lands, b.restart != nil, b.noise)
 }
 
 // disturb runs one sync, which must succeed unless it is killed, and reports whether it did.
-func (tr *faultsTrial) disturb(s *faultsStory, link *proxy.HTTP, b faultsBlow) (finished bool) {
+func (tr *faultsTrial) disturb(s *faultsStory, link *proxy.HTTP, b faultsInterruption) (finished bool) {
 	var victim *command
 	var seen atomic.Int64
 	var greeted atomic.Bool
@@ -203,7 +206,8 @@ func (tr *faultsTrial) disturb(s *faultsStory, link *proxy.HTTP, b faultsBlow) (
 		*r = *r.WithContext(context.WithoutCancel(r.Context()))
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		<-started
-		if victim.Kill(); b.lands {
+		victim.Kill()
+		if b.lands {
 			return proxy.LostResponse
 		}
 		return proxy.LostRequest
@@ -223,7 +227,8 @@ func (tr *faultsTrial) disturb(s *faultsStory, link *proxy.HTTP, b faultsBlow) (
 	}
 	killed := victim.Code() == -1
 	s.Eventually("the last requests have landed", link.Idle)
-	if tr.count("faulty requests", link.Faults()-faults); killed {
+	tr.count("faulty requests", link.Faults()-faults)
+	if killed {
 		tr.count("syncs killed", 1)
 	} else {
 		victim.Exit(0)

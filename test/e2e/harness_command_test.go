@@ -54,6 +54,9 @@ func (e *env) Evenkeel(args ...string) *command {
 // Start starts the binary in the background. It is killed when the test ends.
 func (e *env) Start(args ...string) *command {
 	e.T.Helper()
+	if e.Binary != "" {
+		return e.StartProgram(e.Binary, args...)
+	}
 	return e.StartProgram(binary(e.T), args...)
 }
 
@@ -70,10 +73,9 @@ func (e *env) StartProgram(path string, args ...string) *command {
 		"HOME=" + e.Home, "XDG_CACHE_HOME=" + filepath.Join(e.Home, ".cache"),
 		"KUBECONFIG=" + e.User.Kubeconfig, "EVENKEEL_STATE_NAMESPACE=" + e.State,
 	}, e.Env...)
-	var err error
-	if c.process, err = child.Start(c.cmd); err != nil {
-		e.T.Fatal(err)
-	}
+	process, err := child.Start(c.cmd)
+	e.must(err)
+	c.process = process
 	e.T.Cleanup(func() {
 		c.process.Kill()
 		if stderr := c.Stderr(); strings.Contains(stderr, "WARNING: DATA RACE") || strings.Contains(stderr, "\ngoroutine ") {
@@ -164,33 +166,60 @@ func (c *command) Exit(want int) *command {
 	return c
 }
 
-// Says checks that each text has been printed, on either stream.
-func (c *command) Says(texts ...string) *command {
+// Prints checks that each phrase is on stdout, where data goes, as whole words.
+func (c *command) Prints(phrases ...string) *command {
 	c.e.T.Helper()
-	for _, text := range texts {
-		if text = c.e.Expand(text); !strings.Contains(c.Output(), text) {
-			c.e.T.Fatalf("%s did not say %q", c, text)
+	return c.wantPhrases("stdout", c.Stdout(), phrases)
+}
+
+// Says checks that each phrase is on stderr, as whole words. Progress, warnings,
+// errors and the log of run go there.
+func (c *command) Says(phrases ...string) *command {
+	c.e.T.Helper()
+	return c.wantPhrases("stderr", c.Stderr(), phrases)
+}
+
+func (c *command) wantPhrases(stream, text string, phrases []string) *command {
+	c.e.T.Helper()
+	for _, phrase := range phrases {
+		if want := c.e.Expand(phrase); !hasPhrase(text, want) {
+			c.e.T.Fatalf("%s: %s lacks %q as whole words", c, stream, want)
 		}
 	}
 	return c
 }
 
-// Omits checks that none of the texts has been printed.
+// Omits checks that none of the texts is on either stream, not even inside a word.
 func (c *command) Omits(texts ...string) *command {
 	c.e.T.Helper()
 	for _, text := range texts {
-		if text = c.e.Expand(text); strings.Contains(c.Output(), text) {
-			c.e.T.Fatalf("%s said %q", c, text)
+		if unwanted := c.e.Expand(text); strings.Contains(c.Output(), unwanted) {
+			c.e.T.Fatalf("%s said %q", c, unwanted)
 		}
 	}
 	return c
 }
 
-// AwaitOutput waits for a text to be printed.
-func (c *command) AwaitOutput(text string) *command {
+// AwaitPrints waits until Prints holds for a phrase.
+func (c *command) AwaitPrints(phrase string) *command {
 	c.e.T.Helper()
-	c.e.Eventually(c.String()+" says "+text, func() bool { return !c.Running() || strings.Contains(c.Output(), c.e.Expand(text)) })
-	return c.Says(text)
+	c.awaitPhrase(&c.stdout, phrase)
+	return c.Prints(phrase)
+}
+
+// AwaitSays waits until Says holds for a phrase.
+func (c *command) AwaitSays(phrase string) *command {
+	c.e.T.Helper()
+	c.awaitPhrase(&c.stderr, phrase)
+	return c.Says(phrase)
+}
+
+// awaitPhrase waits until a stream holds a phrase, or the program has ended.
+func (c *command) awaitPhrase(stream *buffer, phrase string) {
+	c.e.T.Helper()
+	c.e.Eventually(c.String()+" says "+phrase, func() bool {
+		return !c.Running() || hasPhrase(stream.String(), c.e.Expand(phrase))
+	})
 }
 
 // JSON decodes stdout.

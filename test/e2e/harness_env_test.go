@@ -21,7 +21,7 @@ type files = gitrepo.Files
 //
 //	e := newEnv(t)
 //	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1")})
-//	e.Sync().Exit(0).Says("created")
+//	e.Sync().Exit(0).Says("Deployment/web created").Prints("1 created")
 //	e.Patch("kubectl-edit", "Deployment/web", `{spec: {replicas: 3}}`)
 //	e.Sync().Exit(0).Wrote(1)
 //	e.WantField("Deployment/web", ".spec.replicas", "1")
@@ -49,6 +49,8 @@ type env struct {
 	Home string
 	// Env holds further environment variables, as KEY=value.
 	Env []string
+	// Binary is the path of another evenkeel to run in place of this checkout's.
+	Binary string
 }
 
 var (
@@ -83,7 +85,12 @@ func (e *env) Another(t *testing.T) *env {
 func envOn(t *testing.T, cp *controlplane.ControlPlane, k *kubelet.Kubelet) *env {
 	t.Helper()
 	topic := regexp.MustCompile(`[^a-z0-9]`).ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "")
-	namespace := fmt.Sprintf("t%d-%.12s", envCount.Add(1), topic)
+	return envNamed(t, cp, k, fmt.Sprintf("t%d-%.12s", envCount.Add(1), topic))
+}
+
+// envNamed returns an env whose names all derive from namespace.
+func envNamed(t *testing.T, cp *controlplane.ControlPlane, k *kubelet.Kubelet, namespace string) *env {
+	t.Helper()
 	e := &env{
 		Client: kube.New(t, cp.Config, namespace), T: t, CP: cp, Kubelet: k, Repo: gitrepo.New(t),
 		State: namespace + "-state", Group: namespace + ".example.com",
@@ -93,6 +100,14 @@ func envOn(t *testing.T, cp *controlplane.ControlPlane, k *kubelet.Kubelet) *env
 	e.Repo.Vars = e.Vars
 	e.CreateNamespace(namespace)
 	return e
+}
+
+// must ends the test if there is an error.
+func (e *env) must(err error) {
+	e.T.Helper()
+	if err != nil {
+		e.T.Fatal(err)
+	}
 }
 
 // Eventually waits until condition holds; what says it in words.

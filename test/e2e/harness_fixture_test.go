@@ -95,7 +95,8 @@ func newAdmitter(e *env) *admitter {
 		e.T.Fatal(err)
 	}
 	a := &admitter{e: e, ca: base64.StdEncoding.EncodeToString(certPEM)}
-	if a.pair, err = tls.X509KeyPair(certPEM, keyPEM); err != nil {
+	a.pair, err = tls.X509KeyPair(certPEM, keyPEM)
+	if err != nil {
 		e.T.Fatal(err)
 	}
 	return a

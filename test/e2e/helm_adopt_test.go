@@ -30,7 +30,7 @@ func TestHelmAdoptKeepsGeneratedValues(t *testing.T) {
 	helmRelease(e, helmObject("Secret", "db", "p: from-helm")+helmObject("Secret", "reused", "p: also-from-helm")+helmObject("ConfigMap", "a", `revision: "4"`))
 
 	e.Sync("--set", "password=from-helm").Exit(2).Says("--adopt").Wrote(0)
-	e.Diff("--adopt").Exit(2).Says("Secret/db")
+	e.Diff("--adopt").Exit(2).Prints("Secret/db").Says("Secret/db")
 	e.Sync("--adopt").Exit(2).Says("$NS/Secret/db: data.p", "explicitly").Omits("Secret/reused: data", "from-helm").Wrote(0)
 
 	if jobs := helmJobsCreated(e.Sync("--adopt", "--set", "password=from-helm").Exit(0)); fmt.Sprint(jobs) != "[migrate]" {

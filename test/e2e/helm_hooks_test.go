@@ -64,7 +64,7 @@ func TestHelmHooksRunOnceForEachChange(t *testing.T) {
 			helmJob("upgraded", "post-upgrade", "hook-succeeded", 1) + helmJob("after", post, "hook-succeeded", 0) +
 			helmJob("goodbye", "pre-delete", "", 0) + helmJob("check", "test", "", 0),
 	})
-	e.Diff().Exit(1).Says("Job/b-first", "pre-install hook", "Job/after runs ").Omits("check").Wrote(0)
+	e.Diff().Exit(1).Prints("Job/b-first", "pre-install hook", "Job/after runs ").Omits("check").Wrote(0)
 	helmStory(e.Sync().Exit(0).Says("runs no pre-delete hooks"), "once z-brief b-first stays a-second -a-second -z-brief app after -after")
 	helmWritesNothing(e.Sync().Exit(0))
 	e.Diff().Exit(0)
@@ -72,7 +72,7 @@ func TestHelmHooksRunOnceForEachChange(t *testing.T) {
 	e.Patch("kubectl-edit", "ConfigMap/app", `{data: {v: edited}}`)
 	helmStory(e.Sync().Exit(0), "app")
 	e.Delete("ConfigMap/app")
-	e.Diff().Exit(1).Says("Job/after").Omits("b-first")
+	e.Diff().Exit(1).Prints("Job/after").Omits("b-first")
 	helmStory(e.Sync().Exit(0), "app after -after")
 	e.Sync().Exit(0).Wrote(0)
 
@@ -122,7 +122,7 @@ func TestHelmHookOutlivesItsSync(t *testing.T) {
 	killed := e.Start(e.Args("sync")...)
 	e.Await("Job/slow")
 	killed.Stop()
-	e.Diff().Exit(1).Says("Job/slow")
+	e.Diff().Exit(1).Prints("Job/slow")
 	if e.Exists("ConfigMap/app") {
 		t.Error("the release did not wait for its hook")
 	}
@@ -142,7 +142,7 @@ func TestHelmRunRerunsPostHooksForARecreatedObject(t *testing.T) {
 		"app.yaml":  helmObject("Secret", "app", "p: "+helmRandom),
 		"hook.yaml": helmJob("patch", "post-install,post-upgrade", "", 0),
 	})
-	run := e.Run().AwaitOutput("post-install hooks finished")
+	run := e.Run().AwaitSays("post-install hooks finished")
 	first, password := e.Get("Job/patch").GetUID(), helmSecretValue(e, "Secret/app", "p")
 
 	e.Delete("Secret/app")
@@ -151,7 +151,7 @@ func TestHelmRunRerunsPostHooksForARecreatedObject(t *testing.T) {
 		return job != nil && job.GetUID() != first && e.Field("Job/patch", ".status.succeeded") == "1"
 	})
 	e.Repo.Commit(files{"templates/new.yaml": configMapYAML("new", "x")})
-	run.AwaitOutput("post-upgrade hooks finished").Stop()
+	run.AwaitSays("post-upgrade hooks finished").Stop()
 	if jobs, now := helmJobsCreated(run), helmSecretValue(e, "Secret/app", "p"); len(jobs) != 3 || now != password {
 		t.Errorf("ran %q; the password was %q and is %q", jobs, password, now)
 	}

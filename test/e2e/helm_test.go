@@ -95,7 +95,7 @@ func TestHelmSecondRandomCallLeavesTheFirst(t *testing.T) {
 	helmWritesNothing(e.Sync().Exit(0))
 	e.Diff().Exit(0)
 
-	e.Diff("--set", "note=b").Exit(1).Says("ConfigMap/note").Omits("Secret/", "Deployment/")
+	e.Diff("--set", "note=b").Exit(1).Prints("ConfigMap/note").Omits("Secret/", "Deployment/")
 	e.Sync("--set", "note=b").Exit(0).Wrote(1)
 
 	e.Repo.Edit("templates/secret.yaml", "password:", "admin: "+helmRandom+"\n  password:")
@@ -114,7 +114,7 @@ func TestHelmSecondRandomCallLeavesTheFirst(t *testing.T) {
 		t.Errorf("repaired with %q, want %q", now, password)
 	}
 	e.Repo.Edit("values.yaml", "note: a", "note: c")
-	e.Evenkeel(e.Args("diff", "--base", "HEAD~1")...).Exit(1).Says("ConfigMap/note").Omits("Secret/", "Deployment/")
+	e.Evenkeel(e.Args("diff", "--base", "HEAD~1")...).Exit(1).Prints("ConfigMap/note").Omits("Secret/", "Deployment/")
 }
 
 func TestHelmDiffLeaksNoLookedUpValue(t *testing.T) {
@@ -127,7 +127,7 @@ func TestHelmDiffLeaksNoLookedUpValue(t *testing.T) {
 	diff := func(names ...string) {
 		t.Helper()
 		for _, format := range []string{"text", "json", "markdown"} {
-			silent(e.Diff("-o", format).Exit(1).Says(names...))
+			silent(e.Diff("-o", format).Exit(1).Prints(names...))
 		}
 	}
 	const get = `{{ $p := dig "data" "p" "" (lookup "v1" "Secret" .Release.Namespace "source") }}` + "\n"
@@ -157,7 +157,7 @@ func TestHelmDiffLeaksNoLookedUpValue(t *testing.T) {
 		`{apiVersion: v1, kind: Pod, metadata: {name: bad, annotations: {helm.sh/hook: pre-upgrade}, labels: {a: "{{ b64dec $p }}"}}}`,
 	} {
 		e.Repo.Commit(files{"templates/bad.yaml": get + broken})
-		silent(e.Diff().Says("bad"))
+		silent(e.Diff().Prints("bad"))
 		silent(e.Sync().Exit(2).Says("bad"))
 		silent(e.Evenkeel("status"))
 		if inventory := e.Field("ConfigMap/$STATE/evenkeel-inventory-app", ".data"); inventory == "" || strings.Contains(inventory, "hunter2") {
@@ -242,7 +242,7 @@ func TestHelmRenewsACertificate(t *testing.T) {
 	// Of a life of 100 days, the 30 that are left are less than a third.
 	aged := strings.Replace(helmSecretValue(e, helmStore, `values\.json`), `"days":30`, `"days":100`, 1)
 	e.Patch("test", helmStore, fmt.Sprintf(`{stringData: {values.json: %q}}`, aged))
-	helmWritesNothing(e.Diff().Exit(1).Says("data.crt").Omits("data.key"))
+	helmWritesNothing(e.Diff().Exit(1).Prints("data.crt").Omits("data.key"))
 	e.Sync().Exit(0).Wrote(1)
 	if helmSecretValue(e, "Secret/tls", "crt") == crt || helmSecretValue(e, "Secret/tls", "key") != key {
 		t.Error("want a new certificate for the same key")
@@ -269,7 +269,7 @@ func TestHelmRunRendersAFailedChartAgain(t *testing.T) {
 	e := newEnv(t)
 	helmChart(e, "", files{"a.yaml": helmObject("ConfigMap", "a",
 		`found: {{ lookup "v1" "ConfigMap" .Release.Namespace "base" | dig "data" "value" "" | required "no base yet" }}`)})
-	e.Run().AwaitOutput("no base yet")
+	e.Run().AwaitSays("no base yet")
 	e.Apply("someone", configMapYAML("base", "there"))
 	e.AwaitField("ConfigMap/a", ".data.found", "there")
 }
@@ -279,7 +279,7 @@ func TestHelmExample(t *testing.T) {
 	e.Bundle = ""
 	e.Repo.CommitDir(filepath.Join("..", "..", "examples", "helm"), ".")
 	e.Repo.Edit("evenkeel.yaml", "namespace: guestbook", "namespace: "+e.Namespace)
-	e.Evenkeel("render", e.Repo.URL).Exit(0).Says("kind: Job", "replicas: 2", "Welcome to production", "new at every render")
+	e.Evenkeel("render", e.Repo.URL).Exit(0).Prints("kind: Job", "replicas: 2", "Welcome to production").Says("new at every render")
 	e.Sync().Exit(0).Says("pre-install hook succeeded")
 	helmWritesNothing(e.Sync().Exit(0))
 	e.Diff().Exit(0)

@@ -260,12 +260,12 @@ func TestInstallArgoCDPlugin(t *testing.T) {
 		"Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}",
 		"templates/a.yaml": configMapYAML("{{ .Release.Name }}",
 			"{{ .Capabilities.KubeVersion.Minor }} {{ .Capabilities.APIVersions.Has `example.com/v1/Widget` }}"),
-	})).Exit(0).Says("name: shop-eu\n", "31 true")
+	})).Exit(0).Prints("name: shop-eu\n", "31 true")
 
 	generate(dir(files{
 		"evenkeel.yaml": "{apiVersion: evenkeel.dev/v1, kind: Config, bundles: [{name: a, path: a, namespace: configured}]}",
 		"a/a.yaml":      configMapYAML("a", ""),
-	})).Exit(0).Says("namespace: configured")
+	})).Exit(0).Prints("namespace: configured")
 
 	// With pruning on, Argo CD would take empty output and exit 0 as "delete everything".
 	for _, content := range []files{{"README.md": "Nothing yet."}, {"a.yaml": configMapYAML("a", ""), "b.yaml": "kind: ["}} {
@@ -279,7 +279,7 @@ func TestInstallExampleNamesItsSource(t *testing.T) {
 	e := newEnv(t)
 	text := installKustomize(e, filepath.Join(checkout, "examples/install"))
 	for _, want := range []string{"EVENKEEL_SOURCE: https://git.example.com/", "image: registry.example.com/evenkeel:"} {
-		if !strings.Contains(text, want) {
+		if !hasPhrase(text, want) {
 			t.Errorf("the example lacks %q", want)
 		}
 	}

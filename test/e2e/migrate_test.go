@@ -97,7 +97,7 @@ func TestMigrateBeforeTheCRD(t *testing.T) {
 	e.Apply("shopper", widgets.Object("v1alpha1", "red", "size: l, colour: red"))
 
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size colour"), "own.yaml": widgets.Object("v1", "own", "size: s")})
-	e.Diff().Exit(1).Says("migrates 2 objects from v1alpha1 to v1").Wrote(0)
+	e.Diff().Exit(1).Prints("migrates 2 objects from v1alpha1 to v1").Wrote(0)
 	e.Sync().Exit(0).Says("migrated from v1alpha1 to v1")
 	e.WantField(migrateCRD, ".status.storedVersions", `["v1"]`)
 	migrateWantStored(e, "red", "v1", "size: l, colour: red")
@@ -130,7 +130,7 @@ func TestMigrateRefusalHoldsDependants(t *testing.T) {
 	e.Sync("--allow-data-loss=others.$GROUP").Exit(2).Says(refusal).Wrote(0)
 	e.Evenkeel("migrate", "widgets.$GROUP", "--show-backup").Exit(0).Says("no backup")
 
-	e.Diff("--allow-data-loss=widgets.$GROUP").Exit(1).Says("loses spec.colour in 1 of 2 objects").Wrote(0)
+	e.Diff("--allow-data-loss=widgets.$GROUP").Exit(1).Prints("loses spec.colour in 1 of 2 objects").Wrote(0)
 	e.Sync("--allow-data-loss=widgets.$GROUP").Exit(0).Says("--show-backup").Omits("crimson")
 	e.WantField("Deployment/operator", migrateImage, "operator:2")
 	migrateWantStored(e, "red", "v1", "size: l")
@@ -142,7 +142,8 @@ func TestMigrateRefusalHoldsDependants(t *testing.T) {
 		t.Errorf("the backup is %v", saved)
 	}
 	var list struct{ Items []object.Map }
-	if e.Evenkeel("migrate", "widgets.$GROUP", "--show-backup", "-o", "json").Exit(0).JSON(&list); len(list.Items) != 1 {
+	e.Evenkeel("migrate", "widgets.$GROUP", "--show-backup", "-o", "json").Exit(0).JSON(&list)
+	if len(list.Items) != 1 {
 		t.Errorf("the backup as JSON is %v", list)
 	}
 }
@@ -154,7 +155,7 @@ func TestMigrateWarnsOfDefaultsAndInvalidObjects(t *testing.T) {
 	e.Apply("shopper", widgets.Object("v1", "red", "size: enormous"))
 	e.Repo.Commit(files{"crd.yaml": strings.Replace(widgets.CRD("v1* size"), "size: {type: string}", "size: {type: string, maxLength: 2}", 1)})
 	warnings := []string{"drops spec.shape from 1 of 1 object", "makes spec.size (too long) invalid in 1 of 1 object: $NS/red"}
-	e.Diff().Exit(1).Says(warnings...).Omits("enormous")
+	e.Diff().Exit(1).Prints(warnings...).Omits("enormous")
 	e.Sync().Exit(0).Says(warnings...).Wrote(1)
 	e.Sync().Exit(0).Omits("warning").Wrote(0)
 }
@@ -165,7 +166,7 @@ func TestMigrateUnderRunOnceValuesAreMoved(t *testing.T) {
 	e.Sync().Exit(0)
 	e.Apply("shopper", widgets.Object("v1alpha1", "red", "colour: red"))
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size")})
-	run := e.Run().AwaitOutput("would lose spec.colour")
+	run := e.Run().AwaitSays("would lose spec.colour")
 	e.Apply("shopper", widgets.Object("v1alpha1", "red", "size: red"))
 	e.AwaitField(migrateCRD, ".spec.versions[*].name", "v1")
 	migrateWantStored(e, "red", "v1", "size: red")
@@ -193,7 +194,7 @@ func TestMigrateIncomingOperatorFirst(t *testing.T) {
 		"operator.yaml": migrateOperator("operator:2") + migrateService,
 		"new.yaml":      widgets.Object("v1", "new", "size: s"),
 	})
-	e.Diff().Exit(1).Says("loss was not checked").Wrote(0)
+	e.Diff().Exit(1).Prints("loss was not checked").Wrote(0)
 	sync := e.Start(e.Args("sync", "--timeout=90s")...)
 	e.AwaitField("Deployment/operator", migrateImage, "operator:2")
 	e.WantField(migrateCRD, `.spec.versions[?(@.served==true)].name`, "v1alpha1 v1")
@@ -227,7 +228,7 @@ func TestMigrateWithTheOldOperatorsWebhook(t *testing.T) {
 
 	// The new release has neither the webhook nor its Service. Nothing answers there yet.
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size color"), "operator.yaml": migrateOperator("operator:2")})
-	sync := e.Start(e.Args("sync")...).AwaitOutput("waits for its conversion webhook")
+	sync := e.Start(e.Args("sync")...).AwaitSays("waits for its conversion webhook")
 	e.WantField(migrateCRD, ".status.storedVersions", `["v1alpha1"]`)
 	e.WantField("Deployment/operator", migrateImage, "operator:1")
 
@@ -257,7 +258,7 @@ func TestMigrateCommand(t *testing.T) {
 		t.Errorf("got %+v", outcome)
 	}
 	migrateWantStored(e, "red", "v1", "size: l")
-	e.Evenkeel("migrate", "crd/widgets.$GROUP").Exit(0).Says("1 object stored as v1")
+	e.Evenkeel("migrate", "crd/widgets.$GROUP").Exit(0).Prints("1 object stored as v1")
 }
 
 func migrateRead(t *testing.T, pattern string) string {
@@ -292,7 +293,7 @@ func TestMigrateRealProjects(t *testing.T) {
 		before := migrateStored(e, group)
 
 		e.Repo.Commit(files{"crds.yaml": migrateRead(t, "gateway-api/v1.2.1/crds/*")})
-		e.Diff().Exit(1).Says("migrates 7 objects from v1alpha2 to v1").Wrote(0)
+		e.Diff().Exit(1).Prints("migrates 7 objects from v1alpha2 to v1").Wrote(0)
 		e.Sync().Exit(0)
 		after := migrateStored(e, group)
 		for key, old := range before {
@@ -330,7 +331,7 @@ func TestMigrateChecksAgainAfterAWait(t *testing.T) {
 		"first.yaml": deploymentYAML("first", "first:1"),
 	})
 	e.Pods(kubelet.Unready)
-	sync := e.Start(e.Args("sync")...).AwaitOutput("Deployment/first created")
+	sync := e.Start(e.Args("sync")...).AwaitSays("Deployment/first created")
 	e.Apply("shopper", widgets.Object("v1", "red", "colour: red"))
 	e.Pods(kubelet.Ready)
 	sync.Exit(2).Says("would lose spec.colour")

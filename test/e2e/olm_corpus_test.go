@@ -101,7 +101,7 @@ func TestOLMIncidents(t *testing.T) {
 	// A missing PriorityClass holds one Deployment, and is named.
 	const wait = "virt-operator waits for PriorityClass/kubevirt-cluster-critical"
 	h.start("1.1.0", "--timeout=1s").Exit(1).Says(wait, "gets an open schema")
-	waiting := h.start("1.1.0").AwaitOutput(wait)
+	waiting := h.start("1.1.0").AwaitSays(wait)
 	h.e.Eventually("the other Deployments go in", func() bool { return len(h.List("Deployment")) == 7 })
 	h.createObject()
 	if h.Exists("Deployment/virt-operator") || !waiting.Running() {

@@ -64,7 +64,7 @@ func TestOLMExample(t *testing.T) {
 	e := newEnv(t)
 	e.Bundle = ""
 	e.Repo.CommitDir(filepath.Join(checkout, "examples/olm"), ".")
-	first := e.Evenkeel(e.Args("render")...).Exit(0).Says("evenkeel.dev/serving-cert: lighthouse-operator-service-cert").Omits("PRIVATE KEY", "caBundle")
+	first := e.Evenkeel(e.Args("render")...).Exit(0).Prints("evenkeel.dev/serving-cert: lighthouse-operator-service-cert").Omits("PRIVATE KEY", "caBundle")
 	if second := e.Evenkeel(e.Args("render")...).Exit(0); first.Stdout() != second.Stdout() {
 		t.Error("two renders differ")
 	}
@@ -82,9 +82,10 @@ func TestOLMExample(t *testing.T) {
 	e.Sync().Exit(0).Wrote(0)
 
 	e.Repo.Edit("evenkeel.yaml", "path: bundle", "path: bundle\n    watchNamespaces: [lighthouse]")
-	e.Diff().Exit(1).Says("operator:lighthouse:lighthouse-operator:all-namespaces", "namespaceSelector")
+	e.Diff().Exit(1).Prints("operator:lighthouse:lighthouse-operator:all-namespaces", "namespaceSelector")
 	e.Repo.Edit("evenkeel.yaml", "[lighthouse]", "[north, south]")
-	e.Diff().Exit(2).Says("MultiNamespace", "OwnNamespace, SingleNamespace, AllNamespaces")
+	modes := []string{"MultiNamespace", "OwnNamespace, SingleNamespace, AllNamespaces"}
+	e.Diff().Exit(2).Prints(modes...).Says(modes...)
 }
 
 func TestOLMWatchedNamespacesBoundTheOperatorsRights(t *testing.T) {
@@ -127,7 +128,7 @@ func TestOLMPrerequisites(t *testing.T) {
 	// OLM writes with an update, which takes an env name twice; an apply does not.
 	e.Repo.Edit(olmCSV, "env:\n", "env:\n                      - {name: A, value: one}\n                      - {name: A, value: two}\n")
 	e.Repo.Commit(files{"manifests/plugin.yaml": "{apiVersion: console.openshift.io/v1, kind: ConsolePlugin, metadata: {name: $NS}}"})
-	sync := e.Start(e.Args("sync")...).AwaitOutput("lamps.parts.$GROUP")
+	sync := e.Start(e.Args("sync")...).AwaitSays("lamps.parts.$GROUP")
 	e.Await("CustomResourceDefinition/beacons.$GROUP")
 	e.Await("ServiceAccount/lighthouse-operator")
 	if e.Exists(olmDeployment) {

@@ -36,7 +36,7 @@ func TestOrderPriorityClassThatNeverComes(t *testing.T) {
 	e.Repo.Commit(priorityBundle)
 	const why = "Deployment/virt waits for PriorityClass/$NS, which is in neither the bundle nor the cluster"
 	e.Sync("--timeout=6s").Exit(1).Says(why, "Deployment/operator created")
-	e.Evenkeel("status").Exit(1).Says(why)
+	e.Evenkeel("status").Exit(1).Prints(why)
 	e.WantGone("Deployment/virt")
 }
 
@@ -65,7 +65,7 @@ func TestOrderDeclared(t *testing.T) {
 	e.Repo.Commit(files{"all.yaml": annotated(configMapYAML("last", "1"), `argocd.argoproj.io/sync-wave: "1"`) +
 		annotated(configMapYAML("second", "1"), "config.kubernetes.io/depends-on: apps/namespaces/$NS/Deployment/db") +
 		deploymentYAML("db", "db:1") + annotated(configMapYAML("first", "1"), `argocd.argoproj.io/sync-wave: "-1"`)})
-	sync := e.Start(e.Args("sync")...).AwaitOutput("ConfigMap/second waits for $NS/Deployment/db to be ready")
+	sync := e.Start(e.Args("sync")...).AwaitSays("ConfigMap/second waits for $NS/Deployment/db to be ready")
 	e.WantGone("ConfigMap/second", "ConfigMap/last")
 	e.Pods(kubelet.Ready)
 	sync.Exit(0).WroteInOrder("configmaps/first", "deployments/db", "configmaps/second", "configmaps/last")
@@ -79,7 +79,7 @@ func TestOrderWebhookOnItsOwnPods(t *testing.T) {
 	e := newEnv(t)
 	e.Pods(kubelet.Unready)
 	e.Repo.Commit(files{"all.yaml": newAdmitter(e).yaml("Mutating", "", "pods") + deploymentYAML("hook", "hook:1")})
-	sync := e.Start(e.Args("sync", "--wait=false")...).AwaitOutput("MutatingWebhookConfiguration/$NS waits for $NS/Deployment/hook to be ready")
+	sync := e.Start(e.Args("sync", "--wait=false")...).AwaitSays("MutatingWebhookConfiguration/$NS waits for $NS/Deployment/hook to be ready")
 	e.WantGone("MutatingWebhookConfiguration/$NS")
 	e.Pods(kubelet.Ready)
 	sync.Exit(0).Says("MutatingWebhookConfiguration/$NS created")
@@ -90,10 +90,10 @@ func TestOrderResourceWaitsForItsWebhook(t *testing.T) {
 	e.Pods(kubelet.Unready)
 	hook := newAdmitter(e)
 	e.Repo.Commit(files{"all.yaml": widgetYAML("w", "{}") + crdYAML(false) + hook.yaml("Validating", "$GROUP", "widgets") + deploymentYAML("hook", "hook:1")})
-	sync := e.Start(e.Args("sync")...).AwaitOutput("Widget/w waits for $NS/Deployment/hook to be ready")
+	sync := e.Start(e.Args("sync")...).AwaitSays("Widget/w waits for $NS/Deployment/hook to be ready")
 	e.Get("ValidatingWebhookConfiguration/$NS") // An operator may not start without it.
 	e.Pods(kubelet.Ready)
-	sync.AwaitOutput("failed calling webhook")
+	sync.AwaitSays("failed calling webhook")
 	hook.serve(func(*admissionv1.AdmissionRequest) string { return "" })
 	sync.Exit(0).Says("Widget/w created")
 }
@@ -101,7 +101,7 @@ func TestOrderResourceWaitsForItsWebhook(t *testing.T) {
 func TestOrderKindThatTheOperatorCreates(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"all.yaml": widgetYAML("w", "{}") + deploymentYAML("operator", "operator:1")})
-	sync := e.Start(e.Args("sync")...).AwaitOutput("Widget/w waits for the kind Widget.$GROUP at v1")
+	sync := e.Start(e.Args("sync")...).AwaitSays("Widget/w waits for the kind Widget.$GROUP at v1")
 	e.Apply("operator", crdYAML(false))
 	sync.Exit(0).Says("Widget/w created")
 }
@@ -132,8 +132,8 @@ func TestHealthOfCustomResources(t *testing.T) {
 
 	e.Bundle = ""
 	e.Repo.Commit(files{"evenkeel.yaml": "{apiVersion: evenkeel.dev/v1, kind: Config, bundles: [{name: app, path: ., namespace: $NS, ready: [{kind: Widget, condition: Deployed}]}]}"})
-	sync := e.Start(e.Args("sync")...).AwaitOutput("waiting for $NS/Widget/w")
-	e.Evenkeel("status").Exit(1).Says("has no condition Deployed")
+	sync := e.Start(e.Args("sync")...).AwaitSays("waiting for $NS/Widget/w")
+	e.Evenkeel("status").Exit(1).Prints("has no condition Deployed")
 	e.PatchStatus("operator", widgetRef("w"), `{status: {conditions: [{type: Deployed, status: "True"}]}}`)
 	if reads := sync.Exit(0).Requests().For("widgets").Where(func(r controlplane.Request) bool { return r.Verb == "get" }); len(reads) > 0 {
 		t.Errorf("readiness was polled: %v", reads)
@@ -151,10 +151,10 @@ func TestHealthNamesTheRealCause(t *testing.T) {
 	causes := []string{"ImagePullBackOff", "CrashLoopBackOff", "Unschedulable", "FailedCreate"}
 	e.Sync("--wait=false").Exit(0)
 	e.Eventually("status gives every cause", func() bool {
-		output := e.Evenkeel("status").Exit(1).Output()
+		output := e.Evenkeel("status").Exit(1).Stdout()
 		return strings.Count(output, ": pod ")+strings.Count(output, "cannot create") == len(causes)
 	})
-	e.Sync("--timeout=1s").Exit(1).Wrote(0).Says(causes...).Says("synced, unhealthy")
+	e.Sync("--timeout=1s").Exit(1).Wrote(0).Says(causes...).Prints("synced, unhealthy")
 }
 
 func TestHealthDoesNotWaitForWhatWaitsForOthers(t *testing.T) {
@@ -166,7 +166,7 @@ func TestHealthDoesNotWaitForWhatWaitsForOthers(t *testing.T) {
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: $NS, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
 `})
-	e.Sync().Exit(0).Says("synced, healthy")
+	e.Sync().Exit(0).Prints("synced, healthy")
 }
 
 func TestHealthMustSettle(t *testing.T) {
@@ -174,9 +174,9 @@ func TestHealthMustSettle(t *testing.T) {
 	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "old.yaml": configMapYAML("old", "1")})
 	e.Sync("--settle=1s").Exit(0)
 	e.Repo.Remove("old.yaml")
-	sync := e.Start(e.Args("sync", "--settle=1h")...).AwaitOutput("to stay ready for 1h")
+	sync := e.Start(e.Args("sync", "--settle=1h")...).AwaitSays("to stay ready for 1h0m0s")
 	e.Pods(kubelet.CrashLoop)
-	sync.AwaitOutput("waiting for $NS/Deployment/web").Stop().Exit(1).Wrote(0)
+	sync.AwaitSays("waiting for $NS/Deployment/web").Stop().Exit(1).Wrote(0)
 }
 
 func TestDiscoveryThatIsPartlyDown(t *testing.T) {
@@ -205,7 +205,7 @@ func TestOrderAcrossBundles(t *testing.T) {
 		"evenkeel.yaml": configYAML("one", "two"), "two/web.yaml": deploymentYAML("web", "web:1") + "      serviceAccountName: web\n",
 		"one/account.yaml": "{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, annotations: {config.kubernetes.io/depends-on: /namespaces/$NS/ConfigMap/signal}}}",
 	})
-	sync := e.Start(e.Args("sync")...).AwaitOutput("which bundle one has yet to apply")
+	sync := e.Start(e.Args("sync")...).AwaitSays("which bundle one has yet to apply")
 	e.Apply("test", configMapYAML("signal", "1"))
 	sync.Exit(0).WroteInOrder("serviceaccounts/web", "deployments/web")
 }

@@ -27,9 +27,9 @@ func TestPruneRefusesTooMuch(t *testing.T) {
 	e.Repo.Commit(files{"all.yaml": configMapsYAML(12, 40)})
 	e.Sync().Exit(2).Wrote(0).Says("would prune 12 of its 22 objects")
 	e.Repo.Commit(files{"all.yaml": configMapsYAML(11, 22)})
-	e.Sync().Exit(0).Says("11 pruned")
+	e.Sync().Exit(0).Prints("11 pruned")
 	e.Repo.Remove("all.yaml")
-	e.Sync("--allow-mass-prune").Exit(0).Says("11 pruned")
+	e.Sync("--allow-mass-prune").Exit(0).Prints("11 pruned")
 }
 
 func TestPruneAcrossBundles(t *testing.T) {
@@ -82,12 +82,12 @@ func TestPruneKeepsWhatHoldsData(t *testing.T) {
 	e.Sync("--wait=false").Exit(0)
 	e.Apply("user", widgetYAML("w", "{}"))
 	e.Repo.Remove("leaving.yaml")
-	e.Sync().Exit(0).Wrote(0).Says("11 kept", "every Widget (1 now)", "the data on its volume", "evenkeel's own namespace",
+	e.Sync().Exit(0).Wrote(0).Prints("11 kept").Says("every Widget (1 now)", "the data on its volume", "evenkeel's own namespace",
 		"including $NS-own/ConfigMap/a, which is still in git", "Role/own is kept, not pruned: evenkeel's own access")
 
 	e.Patch("kubectl-annotate", "CustomResourceDefinition/widgets.$GROUP", `{metadata: {annotations: {evenkeel.dev/prune: "true"}}}`)
 	e.Sync().Exit(0).Wrote(1).Says("CustomResourceDefinition/widgets.$GROUP pruned")
-	e.Evenkeel("delete", "app").Exit(0).Says("2 pruned, 9 released")
+	e.Evenkeel("delete", "app").Exit(0).Prints("2 pruned, 9 released")
 	e.WantField("PersistentVolumeClaim/data", ".metadata.labels", "")
 }
 
@@ -122,7 +122,7 @@ func TestPruneThatCannotFinish(t *testing.T) {
 	e.grant("ClusterRole", "", `[{apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch, create, update, patch]},
 		{apiGroups: [""], resources: [configmaps], resourceNames: [c0, c2], verbs: [delete]}]`)
 	e.Repo.Remove("leaving.yaml")
-	e.Sync("--timeout=2s").Exit(2).Says(`cannot delete resource "configmaps"`, "which finalizer example.com/hold holds", "ConfigMap/c2 pruned", "1 waiting")
+	e.Sync("--timeout=2s").Exit(2).Says(`cannot delete resource "configmaps"`, "which finalizer example.com/hold holds", "ConfigMap/c2 pruned").Prints("1 waiting")
 	e.WantField("ConfigMap/c0", ".metadata.finalizers[0]", "example.com/hold")
 	if entries := inventoryEntries(t, e); len(entries) != 3 {
 		t.Errorf("inventory %v, want a, c0 and c1", entries)
@@ -151,7 +151,7 @@ func TestPruneWaitsForTheRollout(t *testing.T) {
 	e.Patch("kubectl-annotate", "Deployment/web", `{metadata: {annotations: {evenkeel.dev/paused: "true"}}}`)
 	e.Repo.Commit(release(4))
 	e.Sync().Exit(0).Wrote(1).Says("Deployment/web is paused", "is not rolled out, and still uses it")
-	e.Evenkeel("status").Exit(0).Says("paused: $NS/Deployment/web")
+	e.Evenkeel("status").Exit(0).Prints("paused: $NS/Deployment/web")
 }
 
 func TestPruneOperatorAfterItsResources(t *testing.T) {
@@ -167,7 +167,7 @@ func TestPruneOperatorAfterItsResources(t *testing.T) {
 			})
 			e.Sync().Exit(0)
 			e.Repo.Remove(operator, resource)
-			sync := e.Start(e.Args("sync")...).AwaitOutput("which finalizer example.com/clean-up holds")
+			sync := e.Start(e.Args("sync")...).AwaitSays("which finalizer example.com/clean-up holds")
 			e.WantField("Deployment/operator", ".metadata.deletionTimestamp", "")
 			e.Patch("operator", widgetRef("w"), "{metadata: {finalizers: null}}")
 			sync.Exit(0).WroteInOrder("widgets/w", "deployments/operator", "configmaps/settings")
@@ -230,5 +230,5 @@ func TestPruneWaitsForABundleThatIsRefused(t *testing.T) {
 	e.Sync().Exit(0)
 	e.Repo.Remove("one/operator.yaml", "two/widget.yaml")
 	e.Sync().Exit(2).Wrote(0).Says("Deployment/operator waits to be pruned after the objects of bundle two")
-	e.Evenkeel("status", "two").Exit(1).Says("renders no objects")
+	e.Evenkeel("status", "two").Exit(1).Prints("renders no objects")
 }

@@ -30,7 +30,7 @@ func TestRenderOutputSyncsAsItsInput(t *testing.T) {
 	e.Sync().Exit(0).Wrote(1)
 	e.WantField("ConfigMap/a", ".data.day", "2024-01-02")
 
-	printed := e.Evenkeel("render", e.Repo.URL).Exit(0).Says(`sign: "="`, `word: "yes"`, `zero: "0755"`, `day: "2024-01-02"`).Stdout()
+	printed := e.Evenkeel("render", e.Repo.URL).Exit(0).Prints(`sign: "="`, `word: "yes"`, `zero: "0755"`, `day: "2024-01-02"`).Stdout()
 	e.Repo.Commit(files{"a.YML": printed})
 	e.Sync().Exit(0).Wrote(0)
 }

@@ -58,7 +58,7 @@ func TestJobThatNeverFinishedRunsAgain(t *testing.T) {
 	e.Sync("--timeout=0s").Exit(1)
 	e.Delete("Job/once")
 	e.AwaitGone("Job/once")
-	e.Evenkeel("status").Exit(1).Says("is missing")
+	e.Evenkeel("status").Exit(1).Prints("is missing")
 	e.Pods(kubelet.Ready)
 	e.Sync().Exit(0).Wrote(1)
 	e.Delete("Job/once")

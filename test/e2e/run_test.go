@@ -28,7 +28,7 @@ func TestRunRepairsAndRests(t *testing.T) {
 	e := newEnv(t)
 	first := e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "a.yaml": configMapYAML("a", "1")})
 	address := e.FreeAddress()
-	run := e.Run("--log-format=json", "--listen", address, "--lease-duration=3s").AwaitOutput(`"msg":"healthy"`)
+	run := e.Run("--log-format=json", "--listen", address, "--lease-duration=3s").AwaitSays(`"msg":"healthy"`)
 
 	e.awaitRenewals(1)
 	mark, logged := e.Mark(), run.Stderr()
@@ -50,11 +50,11 @@ func TestRunRepairsAndRests(t *testing.T) {
 	}
 	e.Eventually("the repairs are counted", func() bool {
 		_, body := httpGet(address, "/metrics")
-		return strings.Contains(body, `evenkeel_drift_total{bundle="app"} 3`) && strings.Contains(body, `revision="`+first+`"} 1`)
+		return hasPhrase(body, `evenkeel_drift_total{bundle="app"} 3`) && hasPhrase(body, `revision="`+first+`"} 1`)
 	})
 	e.Eventually("there are Events", func() bool {
 		reasons := fmt.Sprint(e.In(e.State).List("Event"))
-		return strings.Contains(reasons, "reason:Synced") && strings.Contains(reasons, "changed by kubectl-set")
+		return hasPhrase(reasons, "reason:Synced") && hasPhrase(reasons, "changed by kubectl-set")
 	})
 
 	run.Stop().Exit(0)
@@ -65,7 +65,7 @@ func TestRunRepairsAndRests(t *testing.T) {
 		if err := json.Unmarshal([]byte(line), &entry); err != nil {
 			t.Fatalf("%q: %v", line, err)
 		}
-		repaired = repaired || entry.Bundle == "app" && entry.Revision == first && entry.Object == e.Expand("$NS/Deployment/web") && strings.Contains(entry.Msg, "kubectl-set")
+		repaired = repaired || entry.Bundle == "app" && entry.Revision == first && entry.Object == e.Expand("$NS/Deployment/web") && hasPhrase(entry.Msg, "kubectl-set")
 	}
 	if !repaired {
 		t.Error("the repair was not logged with its fields")
@@ -77,7 +77,7 @@ func TestRunOutlastsBadCommitsAndOutages(t *testing.T) {
 	e.Kubelet.SetImage(e.Namespace, "web:crashing", kubelet.CrashLoop)
 	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:crashing"), "a.yaml": configMapYAML("a", "1")})
 	address := e.FreeAddress()
-	run := e.Run("--listen", address).AwaitOutput("not ready")
+	run := e.Run("--listen", address).AwaitSays("not ready")
 	enforces := func() {
 		t.Helper()
 		e.Patch("kubectl-edit", "ConfigMap/a", `{data: {value: x}}`)
@@ -90,19 +90,19 @@ func TestRunOutlastsBadCommitsAndOutages(t *testing.T) {
 	}
 	enforces()
 	e.Repo.Edit("web.yaml", "web:crashing", "web:2")
-	run.AwaitOutput("msg=healthy")
+	run.AwaitSays("msg=healthy")
 
 	e.Repo.Commit(files{"a.yaml": "kind: ["})
-	run.AwaitOutput("a.yaml:1")
+	run.AwaitSays("a.yaml:1")
 	enforces()
-	e.Evenkeel("status").Exit(1).Says("failed", "a.yaml:1")
+	e.Evenkeel("status").Exit(1).Prints("failed", "a.yaml:1")
 	e.Repo.Remove("a.yaml", "web.yaml")
-	run.AwaitOutput("renders no objects")
+	run.AwaitSays("renders no objects")
 	enforces()
 	if err := os.Rename(e.Repo.Dir, e.Repo.Dir+".away"); err != nil {
 		t.Fatal(err)
 	}
-	run.AwaitOutput("the source cannot be read")
+	run.AwaitSays("the source cannot be read")
 	enforces()
 	if err := os.Rename(e.Repo.Dir+".away", e.Repo.Dir); err != nil {
 		t.Fatal(err)
@@ -123,12 +123,12 @@ func TestRunSurvivesTheAPIServer(t *testing.T) {
 		}
 		return proxy.None
 	})
-	run := e.Run("--verify-interval=2s").AwaitOutput("msg=healthy")
+	run := e.Run("--verify-interval=2s").AwaitSays("msg=healthy")
 	mark := e.Mark()
 	e.Eventually("a full pass", func() bool { return len(e.Requests(mark).DryRuns()) > 0 })
 	run.Stop().Exit(0).Wrote(1)
 
-	run = e.Run().AwaitOutput("msg=healthy")
+	run = e.Run().AwaitSays("msg=healthy")
 	e.CP.RestartAPIServer(t)
 	for _, value := range []string{"after a restart", "after an expired watch"} {
 		e.Patch("kubectl-edit", "ConfigMap/a", "{data: {value: "+value+"}}")
@@ -144,7 +144,7 @@ func TestRunSurvivesTheAPIServer(t *testing.T) {
 func TestRunEndsTheWebhookIncident(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"all.yaml": newAdmitter(e).yaml("Validating", "$GROUP", "widgets") + deploymentYAML("hook", "operator:1")})
-	run := e.Run("--lease-duration=3s").AwaitOutput("msg=healthy")
+	run := e.Run("--lease-duration=3s").AwaitSays("msg=healthy")
 	const webhook, selector = "ValidatingWebhookConfiguration/$NS", ".webhooks[0].namespaceSelector"
 	mark := e.Mark()
 	for round := range 6 {
@@ -156,7 +156,7 @@ func TestRunEndsTheWebhookIncident(t *testing.T) {
 		if round < 2 {
 			e.Eventually("the selector is back", func() bool { return e.Field(webhook, selector) != "{}" })
 		} else {
-			run.AwaitOutput("webhooks[name=hook.example.com].namespaceSelector is contested")
+			run.AwaitSays("webhooks[name=hook.example.com].namespaceSelector is contested")
 		}
 	}
 	e.awaitRenewals(2)
@@ -169,7 +169,7 @@ func TestRunEndsTheWebhookIncident(t *testing.T) {
 func TestRunBacksOffButNeverYieldsRights(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"r.yaml": "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r}, rules: [{apiGroups: [a], resources: [b], verbs: [get]}]}"})
-	run := e.Run().AwaitOutput("msg=healthy")
+	run := e.Run().AwaitSays("msg=healthy")
 	for range 6 {
 		e.Patch("rival", "Role/r", `{rules: [{apiGroups: [a], resources: [b], verbs: ["*"]}]}`)
 		e.AwaitField("Role/r", ".rules[0].verbs[0]", "get")
@@ -180,9 +180,9 @@ func TestRunBacksOffButNeverYieldsRights(t *testing.T) {
 func TestRunReplicas(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
-	first := e.Run("--lease-duration=3s").AwaitOutput("msg=healthy")
+	first := e.Run("--lease-duration=3s").AwaitSays("msg=healthy")
 	e.User = e.CP.Admin(t, e.Namespace+"-second")
-	second := e.Run("--lease-duration=3s").AwaitOutput("waits for Lease")
+	second := e.Run("--lease-duration=3s").AwaitSays("waits for Lease")
 	e.Repo.Edit("a.yaml", `"1"`, `"2"`)
 	e.AwaitField("ConfigMap/a", ".data.value", "2")
 	second.Wrote(0)
@@ -192,7 +192,7 @@ func TestRunReplicas(t *testing.T) {
 	e.Patch("kubectl-edit", "ConfigMap/a", `{data: {value: x}}`)
 	e.AwaitField("ConfigMap/a", ".data.value", "2")
 	first.Signal(syscall.SIGCONT)
-	first.AwaitOutput("waits for Lease").Wrote(2)
+	first.AwaitSays("waits for Lease").Wrote(2)
 
 	second.Kill()
 	e.Repo.Edit("a.yaml", `"2"`, `"3"`)
@@ -203,10 +203,10 @@ func TestRunReplicas(t *testing.T) {
 func TestRunStopsAtOnceWithoutItsLease(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
-	run := e.Run("--lease-duration=1h").AwaitOutput("msg=healthy")
+	run := e.Run("--lease-duration=1h").AwaitSays("msg=healthy")
 	e.In(e.State).Patch("other", leaseRef, "{spec: {holderIdentity: other}}")
 	e.Patch("kubectl-edit", "ConfigMap/a", `{data: {value: x}}`)
-	run.AwaitOutput("which other holds").Wrote(1)
+	run.AwaitSays("which other holds").Wrote(1)
 }
 
 func TestTakingALeaseRollsNothingBack(t *testing.T) {
@@ -214,13 +214,18 @@ func TestTakingALeaseRollsNothingBack(t *testing.T) {
 		t.Run(verb[0], func(t *testing.T) {
 			e := newEnv(t)
 			e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
-			holder := e.Run().AwaitOutput("msg=healthy")
+			holder := e.Run().AwaitSays("msg=healthy")
 			e.User = e.CP.Admin(t, e.Namespace+"-second")
-			next := e.Start(e.Args(verb[0], verb[1:]...)...).AwaitOutput("waits for Lease")
+			next := e.Start(e.Args(verb[0], verb[1:]...)...).AwaitSays("waits for Lease")
 			e.Repo.Commit(files{"a.yaml": configMapYAML("a", "2"), "b.yaml": configMapYAML("b", "1")})
 			e.Await("ConfigMap/b")
 			holder.Stop()
-			next.AwaitOutput("healthy").Wrote(0)
+			if verb[0] == "run" {
+				next.AwaitSays("msg=healthy")
+			} else {
+				next.AwaitPrints("synced, healthy")
+			}
+			next.Wrote(0)
 		})
 	}
 }
@@ -229,11 +234,11 @@ func TestRunLetsAMovedObjectGo(t *testing.T) {
 	e := newEnv(t)
 	e.Bundle = ""
 	e.Repo.Commit(files{"evenkeel.yaml": configYAML("one", "two"), "one/m.yaml": configMapYAML("m", "1"), "one/README.md": "text", "two/b.yaml": configMapYAML("b", "1")})
-	run := e.Run("--lease-duration=3s").AwaitOutput(`(1 created)" bundle=one`)
+	run := e.Run("--lease-duration=3s").AwaitSays(`(1 created)" bundle=one`)
 	// Bundle one is left empty, so its last good revision stays in force.
 	e.Repo.Write(files{"two/m.yaml": configMapYAML("m", "2")})
 	e.Repo.Remove("one/m.yaml")
-	run.AwaitOutput("has moved to bundle two")
+	run.AwaitSays("has moved to bundle two")
 	e.AwaitField("ConfigMap/m", ".data.value", "2")
 	e.awaitRenewals(2)
 	e.WantField("ConfigMap/m", ".metadata.managedFields[*].manager", "evenkeel/two")

@@ -89,7 +89,7 @@ func (s *secretsSearch) show(args ...string) *command {
 }
 
 // diffs runs diff in each mode and format.
-func (s *secretsSearch) diffs(exit int, says ...string) {
+func (s *secretsSearch) diffs(exit int, prints ...string) {
 	s.T.Helper()
 	var diffs []*command
 	for _, mode := range []string{"--verify", "--read-only", "--base=before"} {
@@ -98,7 +98,7 @@ func (s *secretsSearch) diffs(exit int, says ...string) {
 		}
 	}
 	for _, c := range diffs {
-		s.note(c.String(), c.Exit(exit).Says(says...).Output())
+		s.note(c.String(), c.Exit(exit).Prints(prints...).Output())
 	}
 }
 
@@ -106,9 +106,9 @@ func (s *secretsSearch) diffs(exit int, says ...string) {
 func (s *secretsSearch) reports() {
 	s.T.Helper()
 	for _, format := range []string{"text", "json"} {
-		s.show("status", "-o", format).Says("app")
-		s.show("status", "app", "--fields", "-o", format).Says("app")
-		s.show("certs", "list", "-n", "$NS", "-o", format).Exit(0).Says("hook-tls")
+		s.show("status", "-o", format).Prints("app")
+		s.show("status", "app", "--fields", "-o", format).Prints("app")
+		s.show("certs", "list", "-n", "$NS", "-o", format).Exit(0).Prints("hook-tls")
 	}
 	s.note("the state namespace", sourceState(s.env))
 	s.note("the bundle's Events", fmt.Sprint(s.List("Event")))
@@ -142,13 +142,13 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	e.Repo.Write(secretsSound("1"))
 	e.Repo.Commit(files{"evenkeel.yaml": secretsConfig("app", "immutable"), "immutable/a.yaml": strings.Replace(secretsBroken["immutable/a.yaml"], "-2", "-1", 1)})
 	e.Repo.Tag("before")
-	s.show(s.args("diff")...).Exit(1).Says("Secret/by-kubectl")
+	s.show(s.args("diff")...).Exit(1).Prints("Secret/by-kubectl")
 	s.show(s.args("sync")...).Exit(0).Says("Secret/plain created")
 
 	drift()
 	e.Repo.Commit(secretsSound("2"))
 	s.diffs(1, "plain", "replaced", "pruned-1")
-	s.show(s.args("sync", "-o", "json")...).Exit(0).Says("drifting")
+	s.show(s.args("sync", "-o", "json")...).Exit(0).Prints("drifting").Says("drifting")
 	e.WantGone("Secret/pruned-1")
 	s.show("certs", "rotate", "$NS/hook-tls").Exit(0)
 	s.reports()
@@ -163,7 +163,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	e.Repo.Commit(files{"evenkeel.yaml": secretsConfig(bundles...)})
 	s.diffs(2, "syntax")
 	for _, format := range []string{"text", "json"} {
-		s.show(s.args("sync", "-o", format)...).Exit(2).Says(bundles...)
+		s.show(s.args("sync", "-o", format)...).Exit(2).Prints(bundles...)
 	}
 
 	address := e.FreeAddress()
@@ -171,16 +171,16 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	e.Repo.Commit(secretsSound("3"))
 	e.Await("Secret/pruned-3")
 	drift()
-	run.AwaitOutput("changed by kubectl-edit")
+	run.AwaitSays("changed by kubectl-edit")
 	// The server repeats the credentials that it turns down.
 	server.Demand("another")
-	run.AwaitOutput("the source cannot be read")
+	run.AwaitSays("the source cannot be read")
 	_, metrics := httpGet(address, "/metrics")
 	s.note("the metrics", metrics)
 	s.note("the log of run", run.Stop().Exit(0).Output())
 	s.show(s.args("sync")...).Exit(2).Says("401")
 	s.reports()
-	s.show("delete", "app").Exit(0).Says("pruned")
+	s.show("delete", "app").Exit(0).Prints("pruned").Says("pruned")
 
 	ssh := gitserver.NewSSH(t, e.Repo)
 	e.Env = append(e.Env, "EVENKEEL_SSH_KEY_PASSPHRASE="+secretsMarker+"-passphrase", "EVENKEEL_SSH_KNOWN_HOSTS="+gitserver.File(t, ssh.KnownHosts[0]))
@@ -189,7 +189,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	}
 
 	for what, text := range map[string]string{"the metrics": "evenkeel_drift_total", "the state namespace": "kind:Event"} {
-		if !strings.Contains(s.shown[what], text) {
+		if !hasPhrase(s.shown[what], text) {
 			t.Errorf("%s lacks %q, so searching it proves little", what, text)
 		}
 	}

@@ -57,7 +57,8 @@ func shortcutRounds(e *env, random *rand.Rand) {
 			i := random.IntN(len(shortcutObjects))
 			o := shortcutObjects[i]
 			edits := append([]string{"{metadata: {labels: {tier: vX}}}", "{metadata: {annotations: {note: null}}}", "{metadata: {annotations: {theirs: vX}}}"}, o.edits...)
-			switch pick := random.IntN(10); {
+			pick := random.IntN(10)
+			switch {
 			case pick < 2:
 				e.Repo.Commit(files{fmt.Sprint(i, ".yaml"): version(i)})
 			case pick < 4:

@@ -107,7 +107,7 @@ func TestSourceFromFlux(t *testing.T) {
 	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
 	flux := gitserver.NewFlux(t, e.Client, e.Repo, "https://git.example/team/app")
 	flux.Publish()
-	e.Evenkeel(sourceArgs(e, "render", flux.URL)...).Exit(0).Says("kind: ConfigMap")
+	e.Evenkeel(sourceArgs(e, "render", flux.URL)...).Exit(0).Prints("kind: ConfigMap")
 	e.Evenkeel(sourceArgs(e, "sync", flux.URL)...).Exit(0)
 	e.WantField("ConfigMap/a", ".data.value", "1")
 

@@ -24,11 +24,11 @@ const inventoryRef = "ConfigMap/evenkeel-inventory-app"
 func TestSyncCreatesRestsAndPrunes(t *testing.T) {
 	e := newEnv(t)
 	commit := e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "a.yaml": configMapYAML("a", "1"), "b.yaml": configMapYAML("b", "1")})
-	e.Sync().Exit(0).Wrote(3).Says("$NS/Deployment/web created", "synced, healthy (3 created)")
+	e.Sync().Exit(0).Wrote(3).Says("$NS/Deployment/web created").Prints("synced, healthy (3 created)")
 	e.WantField("ConfigMap/a", `.metadata.labels.evenkeel\.dev/bundle`, "app")
 	e.WantField("ConfigMap/a", ".metadata.managedFields[*].manager", "evenkeel/app")
-	e.Sync().Exit(0).Wrote(0).Says("3 unchanged")
-	e.Evenkeel("status").Exit(0).Says("app", commit[:12], "synced", "healthy")
+	e.Sync().Exit(0).Wrote(0).Prints("3 unchanged")
+	e.Evenkeel("status").Exit(0).Prints("app", commit[:12], "synced", "healthy")
 
 	e.Repo.Edit("a.yaml", `"1"`, `"2"`)
 	e.Sync().Exit(0).Wrote(1).Says("$NS/ConfigMap/a configured")
@@ -45,7 +45,7 @@ func TestSyncCreatesRestsAndPrunes(t *testing.T) {
 		t.Errorf("a broken commit wrote %v", writes)
 	}
 
-	e.Evenkeel("delete", "app").Exit(0).Wrote(2).Says("bundle app: deleted (2 pruned)")
+	e.Evenkeel("delete", "app").Exit(0).Wrote(2).Prints("bundle app: deleted (2 pruned)")
 	e.Evenkeel("status", "app").Exit(2).Says(`there is no bundle "app"`)
 }
 
@@ -54,8 +54,8 @@ func TestSyncKubePrometheus(t *testing.T) {
 	e := newPrivateEnv(t, controlplane.Options{NoControllers: true})
 	e.Repo.CommitDir(from, ".")
 	sync := func() *command { return e.Evenkeel("sync", e.Repo.URL, "--name", "monitoring", "--wait=false").Exit(0) }
-	sync().Says("131 created").Wrote(131)
-	sync().Says("131 unchanged").Wrote(0)
+	sync().Prints("131 created").Wrote(131)
+	sync().Prints("131 unchanged").Wrote(0)
 	e.Evenkeel("sync", e.Repo.URL, "--name", "monitoring", "--wait=false", "--verify").Exit(0).Wrote(0)
 	e.Repo.Edit("kustomization.yaml", "- ./manifests/grafana-service.yaml\n", "")
 	sync().Says("monitoring/Service/grafana pruned").Wrote(1)
@@ -83,7 +83,7 @@ func TestSyncAppliesWhatItCan(t *testing.T) {
 	if want := map[string]string{"good": "created", "Bad_Name": "failed", "typo": "failed", "old": "failed"}; fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("results %v, want %v", got, want)
 	}
-	e.Evenkeel("status").Exit(1).Says("failed", "Deployment/typo")
+	e.Evenkeel("status").Exit(1).Prints("failed", "Deployment/typo")
 }
 
 func configYAML(bundles ...string) string {
@@ -111,7 +111,7 @@ func TestSyncSeveralBundles(t *testing.T) {
 
 	e.Repo.Commit(files{"evenkeel.yaml": configYAML("base", "after, dependsOn: [base]")})
 	e.Sync().Exit(0).Wrote(0).Says("bundle alone has left evenkeel.yaml")
-	e.Evenkeel("status", "alone").Exit(0).Says("orphaned")
+	e.Evenkeel("status", "alone").Exit(0).Prints("orphaned")
 	e.Repo.Commit(files{"evenkeel.yaml": configYAML("base", "alone")})
 	e.Sync().Exit(0).Wrote(0)
 	e.Evenkeel("status", "alone").Exit(0).Omits("orphaned")
@@ -193,12 +193,12 @@ func TestSyncCrashLeaksNothing(t *testing.T) {
 func TestSyncsNeverInterleave(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"a.yaml": deploymentYAML("web", "web:1") + "      priorityClassName: $NS\n"})
-	first := e.Start(e.Args("sync")...).AwaitOutput("waits for PriorityClass")
+	first := e.Start(e.Args("sync")...).AwaitSays("waits for PriorityClass")
 	e.Sync("--timeout=1s").Exit(1).Says("waits for Lease $STATE/evenkeel-app")
-	second := e.Start(e.Args("sync")...).AwaitOutput("waits for Lease")
+	second := e.Start(e.Args("sync")...).AwaitSays("waits for Lease")
 	e.Apply("test", priorityClassYAML)
-	first.Exit(0).Says("1 created")
-	second.Exit(0).Says("1 unchanged")
+	first.Exit(0).Prints("1 created")
+	second.Exit(0).Prints("1 unchanged")
 }
 
 func TestSyncRetriesWhatMayPass(t *testing.T) {
@@ -216,11 +216,11 @@ func TestSyncRetriesWhatMayPass(t *testing.T) {
 		}
 		return faults(r)
 	})
-	e.Sync().Exit(0).Says("synced, healthy")
+	e.Sync().Exit(0).Prints("synced, healthy")
 	if p.Faults() < 21 {
 		t.Errorf("only %d faults were injected", p.Faults())
 	}
-	e.Sync().Exit(0).Wrote(0).Says("21 unchanged")
+	e.Sync().Exit(0).Wrote(0).Prints("21 unchanged")
 }
 
 func TestSyncKeepsSecretsOutOfItsState(t *testing.T) {
@@ -249,8 +249,8 @@ func TestSyncUsage(t *testing.T) {
 	e.Evenkeel("sync").Exit(2).Says("no SOURCE", "evenkeel sync --help")
 	e.Sync("--prune=sometimes").Exit(2).Says("true, false, first")
 	e.Evenkeel("frobnicate").Exit(2).Says("unknown command")
-	e.Evenkeel("completion", "bash").Exit(0).Says("__evenkeel")
-	e.Evenkeel("version").Exit(0).Says("evenkeel ")
+	e.Evenkeel("completion", "bash").Exit(0).Prints("__start_evenkeel")
+	e.Evenkeel("version").Exit(0).Prints("evenkeel ")
 
 	nowhere := filepath.Join(e.Home, "nowhere")
 	config := "{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: 'https://" + e.FreeAddress() + "'}}]}"
@@ -261,7 +261,7 @@ func TestSyncUsage(t *testing.T) {
 
 	e.Env = []string{"EVENKEEL_SOURCE=" + e.Repo.URL, "EVENKEEL_NAME=app", "EVENKEEL_NAMESPACE=" + e.Namespace}
 	e.Evenkeel("sync").Exit(0).Says("$NS/ConfigMap/a created")
-	e.Evenkeel("__complete", "status", "").Exit(0).Says("app\n")
+	e.Evenkeel("__complete", "status", "").Exit(0).Prints("app\n")
 }
 
 const priorityClassYAML = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NS}, value: 1}"
