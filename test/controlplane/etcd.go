@@ -34,6 +34,20 @@ func (cp *ControlPlane) EtcdValues(t T, prefix string) map[string][]byte {
 	return values
 }
 
+// EtcdPut stores a value behind the API server's back, as the restore of a backup
+// does. An object as JSON keeps its UID, generation, status and managedFields.
+func (cp *ControlPlane) EtcdPut(t T, key string, value []byte) {
+	t.Helper()
+	request, err := json.Marshal(map[string][]byte{"key": []byte(key), "value": value})
+	check(t, err)
+	resp, err := http.Post(cp.EtcdURL+"/v3/kv/put", "application/json", bytes.NewReader(request))
+	check(t, err)
+	check(t, resp.Body.Close())
+	if resp.StatusCode != http.StatusOK {
+		t.Fatalf("writing %s to etcd: %s", key, resp.Status)
+	}
+}
+
 // StoredVersions counts a CRD's objects by the apiVersion at which etcd holds them.
 func (cp *ControlPlane) StoredVersions(t T, group, plural string) map[string]int {
 	t.Helper()

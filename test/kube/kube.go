@@ -108,10 +108,7 @@ func (c *Client) TryApply(manager, text string) error {
 			return fmt.Errorf("%s/%s: %w", kind.Kind, u.GetName(), err)
 		}
 		if kind.Kind == "CustomResourceDefinition" {
-			Eventually(c.t, u.GetName()+" is served", func() bool {
-				_, err := c.kinds.find(u.GetName())
-				return err == nil
-			})
+			c.AwaitKind(u.GetName())
 		}
 	}
 	return nil
@@ -249,6 +246,15 @@ func (c *Client) Await(ref string) *unstructured.Unstructured {
 	c.t.Helper()
 	Eventually(c.t, c.Expand(ref)+" exists", func() bool { return c.Exists(ref) })
 	return c.Get(ref)
+}
+
+// AwaitKind waits for a kind to be served.
+func (c *Client) AwaitKind(kind string) {
+	c.t.Helper()
+	Eventually(c.t, c.Expand(kind)+" is served", func() bool {
+		_, err := c.kinds.find(c.Expand(kind))
+		return err == nil
+	})
 }
 
 // AwaitGone waits for an object not to exist.
