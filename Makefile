@@ -5,33 +5,47 @@ GOLANGCI_LINT ?= $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)/bin/golang
 # A cache shared between checkouts reports the paths of the first, and so misses exclusions.
 LINT = GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...
 
+# The latest release. The Go API must stay compatible with it.
+RELEASED := 9ce52bf
+APIDIFF_VERSION := v0.0.0-20260410095643-746e56fc9e2f
+APIDIFF := $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)/apidiff
+
 MODULES := . test/flux test/controlplane/fromsource
 LDFLAGS = -s -w -X main.version=$(VERSION)
 # End-to-end tests mostly wait, so more of them than there are cores run at once.
-GO_TEST = go test -timeout 40m -parallel 6 $(TESTFLAGS)
+# test/report runs go test, and ends by saying what was skipped.
+GO_TEST = bin/report -timeout 40m -parallel 6 $(TESTFLAGS)
 
 export CGO_ENABLED = 0
 # Property tests are seeded; RAPID_SEED=0 picks a seed at random.
 export RAPID_SEED ?= 1
 
-.PHONY: build test test-source test-race test-faults soak control-plane vet lint demo playground bench dist
+.PHONY: build test test-short test-short-race test-source test-race test-faults soak control-plane bin/report
+.PHONY: vet lint check-size check-api demo playground bench dist
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/evenkeel ./cmd/evenkeel
 
-test: control-plane
+test: control-plane bin/report
 	$(GO_TEST) ./...
+
+# The tests that need no control plane and no network.
+test-short: bin/report
+	$(GO_TEST) -short ./...
+
+test-short-race: bin/report
+	CGO_ENABLED=1 $(GO_TEST) -short -race ./...
 
 # The suite on a control plane built from Go modules.
 test-source:
 	CONTROL_PLANE=source $(MAKE) test
 
-test-race: control-plane
+test-race: control-plane bin/report
 	CGO_ENABLED=1 $(GO_TEST) -race ./...
 
 ROUNDS ?= 200
 SEED ?= 1
-test-faults: control-plane
+test-faults: control-plane bin/report
 	EVENKEEL_FAULT_ROUNDS=$(ROUNDS) EVENKEEL_FAULT_SEED=$(SEED) $(GO_TEST) -v -run '^TestFaults$$' ./test/e2e
 
 soak: bin/bench
@@ -39,6 +53,18 @@ soak: bin/bench
 
 control-plane:
 	@go run ./test/controlplane/fetch >/dev/null
+
+bin/report:
+	@go build -o $@ ./test/report
+
+check-size:
+	@.ci/check-size
+
+check-api: $(APIDIFF)
+	@.ci/check-api $(APIDIFF) $(RELEASED) render diff apply
+
+$(APIDIFF):
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 vet:
 	for module in $(MODULES); do go -C $$module vet ./... || exit; done
