@@ -134,7 +134,7 @@ func TestNamingABundleIsNoTakeover(t *testing.T) {
 func TestRealCRDUpgradeFitsAComment(t *testing.T) {
 	root := os.Getenv("EVENKEEL_CORPUS")
 	if root == "" {
-		t.Skip("EVENKEEL_CORPUS is not set")
+		t.Skip("needs real manifests: set EVENKEEL_CORPUS to a directory of them")
 	}
 	load := func(version string) []render.Bundle {
 		bundles, err := render.Load(t.Context(), filepath.Join(root, "gateway-api", version, "crds"), render.Options{CacheDir: t.TempDir()})

@@ -116,7 +116,7 @@ func (l *lab) edits(t *testing.T, objects []*unstructured.Unstructured) {
 func (l *lab) corpus(t *testing.T) {
 	root := os.Getenv("EVENKEEL_CORPUS")
 	if root == "" {
-		t.Skip("EVENKEEL_CORPUS is not set")
+		t.Skip("needs real manifests: set EVENKEEL_CORPUS to a directory of them")
 	}
 	compared := 0
 	for _, dir := range []string{"kube-prometheus/manifests/setup", "kube-prometheus/manifests", "gateway-api/v0.6.2/crds", "gateway-api/v1.0.0/crds"} {

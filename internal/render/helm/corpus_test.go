@@ -21,7 +21,7 @@ func TestObjectsEqualHelmTemplate(t *testing.T) {
 	corpus := os.Getenv("EVENKEEL_CORPUS")
 	helm, err := exec.LookPath("helm")
 	if corpus == "" || err != nil {
-		t.Skip("needs EVENKEEL_CORPUS, and helm on the PATH")
+		t.Skip("needs real charts and helm: set EVENKEEL_CORPUS, and put helm on the PATH")
 	}
 	for name, set := range map[string]string{
 		"ingress-nginx":                "controller.replicaCount=2",

@@ -220,7 +220,7 @@ func TestOriginsLeaveNoTrace(t *testing.T) {
 func TestCorpusEqualsKustomize(t *testing.T) {
 	corpus := os.Getenv("EVENKEEL_CORPUS")
 	if corpus == "" {
-		t.Skip("EVENKEEL_CORPUS is not set")
+		t.Skip("needs real manifests: set EVENKEEL_CORPUS to a directory of them")
 	}
 	compared := 0
 	err := fs.WalkDir(os.DirFS(corpus), ".", func(name string, entry fs.DirEntry, err error) error {

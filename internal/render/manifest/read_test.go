@@ -78,7 +78,7 @@ func TestReadRefuses(t *testing.T) {
 func TestCorpusIsReadAsKubectlReadsIt(t *testing.T) {
 	corpus := os.Getenv("EVENKEEL_CORPUS")
 	if corpus == "" {
-		t.Skip("EVENKEEL_CORPUS is not set")
+		t.Skip("needs real manifests: set EVENKEEL_CORPUS to a directory of them")
 	}
 	fsys := os.DirFS(corpus)
 	files, _ := fs.Glob(fsys, "kube-prometheus/manifests/*.yaml")
