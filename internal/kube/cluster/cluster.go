@@ -35,7 +35,8 @@ type Cluster struct {
 	State          *Cluster
 	StateNamespace string
 
-	kinds *catalogue
+	// kinds is shared with the connections that As makes.
+	kinds *discoveryCache
 }
 
 // Connect makes the clients for cfg. It sends no request.
@@ -43,7 +44,7 @@ func Connect(cfg *rest.Config, stateNamespace string) (*Cluster, error) {
 	cfg = rest.CopyConfig(cfg)
 	// Concurrency is bounded by the callers, and the server has its own fairness queues.
 	cfg.QPS = -1
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{rereading{next}} })
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{readRetrier{next}} })
 	c, err := dial(cfg)
 	if err != nil {
 		return nil, err
@@ -51,7 +52,9 @@ func Connect(cfg *rest.Config, stateNamespace string) (*Cluster, error) {
 	if stateNamespace == "" {
 		stateNamespace = DefaultStateNamespace
 	}
-	c.State, c.StateNamespace, c.kinds = c, stateNamespace, &catalogue{client: c.Discovery}
+	c.State = c
+	c.StateNamespace = stateNamespace
+	c.kinds = &discoveryCache{client: c.Discovery}
 	return c, nil
 }
 
@@ -63,7 +66,9 @@ func (c *Cluster) As(user string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	as.State, as.StateNamespace, as.kinds = c.State, c.StateNamespace, c.kinds
+	as.State = c.State
+	as.StateNamespace = c.StateNamespace
+	as.kinds = c.kinds
 	return as, nil
 }
 

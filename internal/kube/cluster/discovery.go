@@ -32,8 +32,9 @@ func (r Resource) GroupKind() schema.GroupKind {
 	return schema.GroupKind{Group: r.Group, Kind: r.Kind}
 }
 
-// catalogue is discovery, read once and then again only after Rediscover.
-type catalogue struct {
+// discoveryCache holds the served kinds. They are read at the first look-up, and
+// again only after Rediscover.
+type discoveryCache struct {
 	client *discovery.DiscoveryClient
 
 	mu         sync.Mutex
@@ -104,7 +105,8 @@ func (c *Cluster) Rediscover() {
 	c.kinds.versions = nil
 }
 
-func (k *catalogue) read(ctx context.Context) error {
+// read fills the cache if it is empty. The caller holds mu.
+func (k *discoveryCache) read(ctx context.Context) error {
 	if k.versions != nil {
 		return nil
 	}
@@ -117,7 +119,8 @@ func (k *catalogue) read(ctx context.Context) error {
 	for _, g := range groups {
 		preferred[g.Name] = g.PreferredVersion.Version
 	}
-	k.versions, k.unreadable = map[schema.GroupKind][]Resource{}, unreadable
+	k.versions = map[schema.GroupKind][]Resource{}
+	k.unreadable = unreadable
 	for _, list := range lists {
 		gv, err := schema.ParseGroupVersion(list.GroupVersion)
 		if err != nil {
@@ -125,7 +128,7 @@ func (k *catalogue) read(ctx context.Context) error {
 		}
 		for _, api := range list.APIResources {
 			if strings.Contains(api.Name, "/") {
-				continue
+				continue // A subresource.
 			}
 			r := Resource{gv.WithResource(api.Name), api.Kind, api.Namespaced}
 			known := k.versions[r.GroupKind()]

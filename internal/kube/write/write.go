@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -31,16 +33,21 @@ type Request struct {
 	// Switch is a merge patch that must come first, because an apply cannot clear
 	// fields that someone else owns or that the server defaulted.
 	Switch object.Map
-	// TakeOver retires the object's earlier appliers.
+	// TakeOver removes the field managers and marks of those who applied the object
+	// before, so that a field that git drops leaves the cluster. See owner.Handover.
 	TakeOver bool
 }
 
 // Body returns the object as it is sent, without preconditions.
 func (r Request) Body() *unstructured.Unstructured {
-	content, meta := maps.Clone(r.Content), maps.Clone(object.MapAt(r.Content, "metadata"))
+	// Only the maps on the way to the bundle label are copied.
 	labels := object.Map{}
-	maps.Copy(labels, object.MapAt(meta, "labels"))
-	content["metadata"], meta["labels"], labels[object.BundleLabel] = meta, labels, r.Bundle
+	maps.Copy(labels, object.MapAt(r.Content, "metadata", "labels"))
+	labels[object.BundleLabel] = r.Bundle
+	meta := maps.Clone(object.MapAt(r.Content, "metadata"))
+	meta["labels"] = labels
+	content := maps.Clone(r.Content)
+	content["metadata"] = meta
 	return &unstructured.Unstructured{Object: content}
 }
 
@@ -86,7 +93,8 @@ func (r Request) Apply(ctx context.Context, c *cluster.Cluster) (*unstructured.U
 		if err != nil {
 			return nil, err
 		}
-		if body.SetUID(r.Live.UID); r.Pinned {
+		body.SetUID(r.Live.UID)
+		if r.Pinned {
 			body.SetResourceVersion(version)
 		}
 	}
@@ -94,19 +102,33 @@ func (r Request) Apply(ctx context.Context, c *cluster.Cluster) (*unstructured.U
 	if err != nil || r.Live == nil || !r.TakeOver || inherits {
 		return stored, err
 	}
-	for tries := 1; ; tries++ {
+	return r.handOver(ctx, client, stored)
+}
+
+// handoverRetry has no pauses: a conflict means that a controller has just written
+// the object, and the patch is most likely to land right after a fresh read.
+var handoverRetry = wait.Backoff{Steps: 10}
+
+// handOver makes the bundle the only applier of an object that it has just
+// applied, and returns the object as it then is.
+func (r Request) handOver(ctx context.Context, client dynamic.ResourceInterface, stored *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	name := stored.GetName()
+	stale := false
+	err := retry.RetryOnConflict(handoverRetry, func() (err error) {
+		if stale {
+			if stored, err = client.Get(ctx, name, metav1.GetOptions{}); err != nil {
+				return err
+			}
+		}
 		patch := owner.Handover(r.Resource.Group, Metadata(stored), r.Bundle)
 		if patch == nil {
-			return stored, nil
+			return nil
 		}
-		stored, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manager})
-		if !apierrors.IsConflict(err) || tries == 10 {
-			return stored, err
-		}
-		if stored, err = client.Get(ctx, name, metav1.GetOptions{}); err != nil {
-			return nil, err
-		}
-	}
+		stored, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: object.Manager(r.Bundle)})
+		stale = err != nil
+		return err
+	})
+	return stored, err
 }
 
 // prepare makes the patches that come before the apply, and returns the resourceVersion after them.
@@ -132,10 +154,13 @@ func (r Request) prepare(ctx context.Context, client dynamic.ResourceInterface, 
 		change["metadata"] = object.Map{"resourceVersion": version}
 	}
 	patch, err := json.Marshal(change)
-	if err == nil {
-		err = send(patch)
+	if err != nil {
+		return "", err
 	}
-	return version, err
+	if err := send(patch); err != nil {
+		return "", err
+	}
+	return version, nil
 }
 
 // Metadata returns the parts of an object's metadata that ownership is read from.
