@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -29,9 +28,8 @@ import (
 // DefaultDuration is how long a dead holder blocks a bundle.
 const DefaultDuration = 15 * time.Second
 
-// maxSkew is how far we let clocks differ. A Lease that expired longer ago than
-// this by its holder's clock is taken without being observed first.
-const maxSkew = 5 * time.Minute
+// releaseTimeout bounds Release, which may be holding up the exit of the process.
+const releaseTimeout = 3 * time.Second
 
 // ErrLost is the cause of a holder's context ending before Release.
 var ErrLost = errors.New("lost the bundle's Lease")
@@ -44,14 +42,15 @@ type Lock struct {
 	identity string
 	duration time.Duration
 
-	// A rival's Lease expires when it has not changed for its duration, by our clock.
-	seenVersion string
-	seenAt      time.Time
+	deadline deadline
+	// stop ends the context that Acquire last returned.
+	stop context.CancelCauseFunc
 
-	mu    sync.Mutex // serialises writes of lease
+	// mu guards what follows, and is held during each write of the Lease.
+	mu       sync.Mutex
+	observer observer
+	// lease is the Lease as we last wrote it.
 	lease *coordinationv1.Lease
-	until atomic.Pointer[time.Time]
-	stop  context.CancelCauseFunc
 }
 
 // New returns a Lock that is not held.
@@ -76,53 +75,44 @@ func New(c *cluster.Cluster, bundle string, duration time.Duration) (*Lock, erro
 func (l *Lock) Acquire(ctx, life context.Context) (context.Context, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	lease, err := l.leases.Get(ctx, l.name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		lease, err = &coordinationv1.Lease{ObjectMeta: cluster.StateMeta(l.cluster.StateNamespace, l.name, "lease", 1)}, nil
-	}
-	if err == nil {
-		if holder := l.rival(lease); holder != "" {
-			return nil, problem.Waitf("waits for Lease %s/%s, which %s holds", lease.Namespace, l.name, holder)
-		}
-		lease.Spec.AcquireTime = ptr.To(metav1.NowMicro())
-		err = l.write(ctx, lease)
-	}
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return nil, problem.Waitf("waits for Lease %s/%s, which another process took first", lease.Namespace, l.name)
-	}
-	if err != nil {
+	err := l.take(ctx)
+	switch {
+	case problem.Waiting(err):
+		return nil, err
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+		return nil, problem.Waitf("waits for Lease %s/%s, which another process took first", l.cluster.StateNamespace, l.name)
+	case err != nil:
 		return nil, fmt.Errorf("taking Lease %s/%s: %w", l.cluster.StateNamespace, l.name, err)
 	}
 	held, stop := context.WithCancelCause(life)
 	l.stop = stop
-	go l.keep(held)
-	return cluster.WithFence(held, func() error {
-		if l.expired() {
-			stop(ErrLost)
-		}
-		return context.Cause(held)
-	}), nil
+	go keepRenewing(held, l.duration, l.Renew)
+	return cluster.WithFence(held, l.deadline.fence(held, stop)), nil
 }
 
-func (l *Lock) rival(lease *coordinationv1.Lease) string {
-	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-	if lease.ResourceVersion != l.seenVersion {
-		l.seenVersion, l.seenAt = lease.ResourceVersion, time.Now()
+// take reads the Lease, and writes it as ours unless a rival holds it.
+func (l *Lock) take(ctx context.Context) error {
+	lease, err := l.leases.Get(ctx, l.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		lease = &coordinationv1.Lease{ObjectMeta: cluster.StateMeta(l.cluster.StateNamespace, l.name, "lease", 1)}
+	} else if err != nil {
+		return err
 	}
-	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	longDead := lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) > duration+maxSkew
-	if holder == l.identity || longDead || time.Since(l.seenAt) > duration {
-		return ""
+	if holder := l.observer.rival(lease, l.identity); holder != "" {
+		return problem.Waitf("waits for Lease %s/%s, which %s holds", l.cluster.StateNamespace, l.name, holder)
 	}
-	return holder
+	lease.Spec.AcquireTime = ptr.To(metav1.NowMicro())
+	return l.write(ctx, lease)
 }
 
+// write stores lease with us as its holder, and extends the deadline. The server
+// refuses if the Lease has changed since it was read, so only one contender wins.
 func (l *Lock) write(ctx context.Context, lease *coordinationv1.Lease) (err error) {
-	start := time.Now()
+	sent := time.Now()
 	lease = lease.DeepCopy()
 	lease.Spec.HolderIdentity = &l.identity
 	lease.Spec.LeaseDurationSeconds = ptr.To(int32(l.duration / time.Second))
-	lease.Spec.RenewTime = ptr.To(metav1.NewMicroTime(start))
+	lease.Spec.RenewTime = ptr.To(metav1.NewMicroTime(sent))
 	var written *coordinationv1.Lease
 	if lease.ResourceVersion == "" {
 		err = l.cluster.CreateState(ctx, func() (err error) {
@@ -132,56 +122,41 @@ func (l *Lock) write(ctx context.Context, lease *coordinationv1.Lease) (err erro
 	} else {
 		written, err = l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: object.StateManager})
 	}
-	if err == nil {
-		// Stop a little early, so that writes under way land before a successor starts.
-		l.lease = written
-		l.until.Store(ptr.To(start.Add(l.duration * 9 / 10)))
+	if err != nil {
+		return err
 	}
-	return err
+	l.lease = written
+	l.deadline.extend(sent, l.duration)
+	return nil
 }
 
-// expired also asks the wall clock, since the monotonic one stands still while a machine sleeps.
-func (l *Lock) expired() bool {
-	until := *l.until.Load()
-	return time.Now().After(until) || time.Now().After(until.Round(0))
-}
-
-func (l *Lock) keep(ctx context.Context) {
-	for pause := l.duration / 3; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-		if pause = l.duration / 3; l.Renew(ctx) != nil {
-			pause = l.duration / 20
-		}
-	}
-}
-
-// Renew proves that the Lease is still ours. If it is not, the holder's context ends.
+// Renew writes the Lease, which proves that it is still ours. If it is not, Renew
+// returns ErrLost and the holder's context ends. Acquire must have succeeded.
 func (l *Lock) Renew(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	ctx, cancel := context.WithDeadline(ctx, *l.until.Load())
+	ctx, cancel := context.WithDeadline(ctx, l.deadline.get())
 	defer cancel()
 	err := l.update(ctx, l.write)
-	if errors.Is(err, ErrLost) || l.expired() {
+	if errors.Is(err, ErrLost) || l.deadline.passed() {
 		l.stop(ErrLost)
 		return ErrLost
 	}
 	return err
 }
 
-// update writes our Lease, reading it again if the answer to an earlier write was lost.
+// update calls write with our Lease, and returns ErrLost if it is no longer ours.
+// A conflict alone does not prove that: an earlier write of ours may have taken
+// effect although its answer was lost. So the Lease is read again to tell.
 func (l *Lock) update(ctx context.Context, write func(context.Context, *coordinationv1.Lease) error) error {
 	err := write(ctx, l.lease)
 	if apierrors.IsConflict(err) {
 		var current *coordinationv1.Lease
-		if current, err = l.leases.Get(ctx, l.name, metav1.GetOptions{}); err == nil {
+		current, err = l.leases.Get(ctx, l.name, metav1.GetOptions{})
+		if err == nil {
 			if ptr.Deref(current.Spec.HolderIdentity, "") != l.identity {
 				return ErrLost
 			}
@@ -196,11 +171,12 @@ func (l *Lock) update(ctx context.Context, write func(context.Context, *coordina
 
 // Release gives the Lease up, and with remove deletes it. It makes a short
 // attempt even after ctx has ended; if that fails, the Lease expires by itself.
+// ctx must not come from Acquire, whose fence would refuse the write.
 func (l *Lock) Release(ctx context.Context, remove bool) {
 	l.stop(context.Canceled)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
 	_ = cluster.Retry(ctx, func() error {
 		return l.update(ctx, func(ctx context.Context, lease *coordinationv1.Lease) error {

@@ -1,0 +1,86 @@
+package lease
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
+)
+
+// maxSkew is how far we let clocks differ. A Lease that expired longer ago than
+// this by its holder's clock is taken without being observed first.
+const maxSkew = 5 * time.Minute
+
+// observer judges a Lease that another process holds. The holder's clock may be
+// wrong, so the Lease expires when we have seen it unchanged for its duration.
+type observer struct {
+	version string
+	since   time.Time
+}
+
+// rival notes a reading of the Lease, and returns the holder that keeps self
+// from taking it, or "" if there is none.
+func (o *observer) rival(lease *coordinationv1.Lease, self string) string {
+	if lease.ResourceVersion != o.version {
+		o.version = lease.ResourceVersion
+		o.since = time.Now()
+	}
+	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	longDead := lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) > duration+maxSkew
+	if holder == self || longDead || time.Since(o.since) > duration {
+		return ""
+	}
+	return holder
+}
+
+// deadline is when the holder must stop writing, unless it has renewed the Lease.
+// It is safe for concurrent use once it has been extended.
+type deadline struct{ at atomic.Pointer[time.Time] }
+
+// extend records a successful write of the Lease that was sent at the given time.
+// No rival can have seen that write any earlier. The last tenth of the duration is
+// left unused, so that requests under way land before a successor starts.
+func (d *deadline) extend(sent time.Time, duration time.Duration) {
+	d.at.Store(ptr.To(sent.Add(duration * 9 / 10)))
+}
+
+func (d *deadline) get() time.Time { return *d.at.Load() }
+
+// passed also asks the wall clock, since the monotonic one stands still while a machine sleeps.
+func (d *deadline) passed() bool {
+	at := d.get()
+	return time.Now().After(at) || time.Now().After(at.Round(0))
+}
+
+// fence returns the check for cluster.WithFence. It refuses once held has ended,
+// and itself ends held, through stop, when it finds that the deadline has passed.
+func (d *deadline) fence(held context.Context, stop context.CancelCauseFunc) func() error {
+	return func() error {
+		if d.passed() {
+			stop(ErrLost)
+		}
+		return context.Cause(held)
+	}
+}
+
+// keepRenewing calls renew three times in each duration until ctx ends. After a
+// failure it calls sooner, so that several tries fit before the deadline.
+func keepRenewing(ctx context.Context, duration time.Duration, renew func(context.Context) error) {
+	const immediate, sliding = false, true
+	var failure error
+	pause := wait.DelayFunc(func() time.Duration {
+		if failure != nil {
+			return duration / 20
+		}
+		return duration / 3
+	})
+	// Until returns only when ctx ends, which a lost Lease also brings about.
+	_ = pause.Until(ctx, immediate, sliding, func(ctx context.Context) (bool, error) {
+		failure = renew(ctx)
+		return false, nil
+	})
+}
