@@ -1,14 +1,19 @@
 // Package live is the planner's picture of the cluster: lists that are read
 // once, then kept fresh by watches, so that planning again costs no request.
+//
+// A feed is one such list with its watch. A Cache holds the feeds of one identity,
+// and each bundle reads them through its own View, which subscribes the bundle to
+// whatever its last pass read.
+//
+// Unlike an informer, a feed lists in the caller's request and returns the error,
+// watches only once there is something to wait for, and takes in our own writes at
+// once, so that the next pass never sees the state from before them.
 package live
 
 import (
 	"context"
-	"strings"
 	"sync"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -22,12 +27,13 @@ type Cache struct {
 	// life bounds the watches, which outlive any one pass.
 	life context.Context
 
+	// mu guards what follows, and the state of every feed. Take it after View.mu.
 	mu       sync.Mutex
 	feeds    map[feedKey]*feed
 	watching bool
-	// stirred is when each API group's definition last changed, and discovered
-	// is when discovery was last read.
-	stirred    map[string]time.Time
+	// redefined is when a CRD or APIService of each API group last changed.
+	redefined map[string]time.Time
+	// discovered is when discovery was last read for a missing kind.
 	discovered time.Time
 }
 
@@ -40,7 +46,7 @@ func NewCache(life context.Context, c *cluster.Cluster, bundle string) *Cache {
 	}
 	return &Cache{
 		cluster: c, selector: selector, life: life,
-		feeds: map[feedKey]*feed{}, stirred: map[string]time.Time{}, discovered: time.Now(),
+		feeds: map[feedKey]*feed{}, redefined: map[string]time.Time{}, discovered: time.Now(),
 	}
 }
 
@@ -52,13 +58,13 @@ func (c *Cache) Watch() {
 	if !c.watching {
 		c.watching = true
 		for _, f := range c.feeds {
-			f.start()
+			f.startWatch()
 		}
 	}
 }
 
-// Sweep drops the feeds that no View uses any more, and forgets refusals, since
-// rights may have been granted since.
+// Sweep drops the feeds that no View uses any more. It also drops those that we
+// were forbidden to list, so that a right granted in the meantime is noticed.
 func (c *Cache) Sweep() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -80,13 +86,4 @@ func (c *Cache) feed(key feedKey, v *View) *feed {
 	}
 	f.views[v] = true
 	return f
-}
-
-// stir notes a change to a CRD or APIService, both of which are named NAME.GROUP.
-// The caller holds mu.
-func (c *Cache) stir(r cluster.Resource, meta *metav1.ObjectMeta) {
-	if kind := r.GroupKind(); kind == object.CRD || kind == object.APIService {
-		_, group, _ := strings.Cut(meta.Name, ".")
-		c.stirred[group] = time.Now()
-	}
 }

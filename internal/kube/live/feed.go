@@ -2,16 +2,13 @@ package live
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
@@ -27,18 +24,28 @@ type feedKey struct {
 	depth depth
 }
 
-// feed is one list and the watch that follows it. Its state is guarded by cache.mu.
+// feed is one list and the watch that follows it.
 type feed struct {
 	feedKey
-	cache   *Cache
+	cache *Cache
+	// listing is held during a list, so that views that need it at once share one.
 	listing sync.Mutex
 
-	items     map[types.NamespacedName]*item
-	version   string // the resourceVersion that items is complete up to
-	current   bool   // false before the first list, and when another is due
+	// The rest is guarded by cache.mu.
+
+	// items is nil before the first list.
+	items map[types.NamespacedName]*item
+	// version is the resourceVersion up to which items is complete, or "" if that
+	// is unknown. Single items may be newer: see put.
+	version string
+	// current is false before the first list, and when another is due.
+	current bool
+	// forbidden is the server's refusal to list. It stands until the feed is dropped.
 	forbidden error
-	views     map[*View]bool
-	stop      context.CancelFunc
+	// views are woken when the feed changes.
+	views map[*View]bool
+	// stop ends the watch. It is nil until that starts.
+	stop context.CancelFunc
 }
 
 func (f *feed) options() metav1.ListOptions {
@@ -52,13 +59,14 @@ func (f *feed) options() metav1.ListOptions {
 	return opts
 }
 
-// load lists the feed, unless that has been done.
+// load lists the feed, unless it is current or forbidden.
 func (f *feed) load(ctx context.Context) error {
 	f.listing.Lock()
 	defer f.listing.Unlock()
 	c := f.cache
 	c.mu.Lock()
-	current, forbidden := f.current, f.forbidden
+	current := f.current
+	forbidden := f.forbidden
 	c.mu.Unlock()
 	if current || forbidden != nil {
 		return forbidden
@@ -69,193 +77,91 @@ func (f *feed) load(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err):
+	case unlistable(err):
 		f.forbidden = err
 	case err == nil:
 		f.replace(items, version)
 		if c.watching {
-			f.start()
+			f.startWatch()
 		}
 	}
 	return err
 }
 
+// replace takes in a list that was made at version. The caller holds cache.mu.
 func (f *feed) replace(items map[types.NamespacedName]*item, version string) {
 	f.current = true
-	if f.items != nil && newer(f.version, version) {
+	first := f.items == nil
+	if !first && newer(f.version, version) {
 		return // The watch is already past this list.
 	}
-	for key, old := range f.items {
-		// After a broken watch nothing is taken on trust: etcd may have been restored.
-		if f.version != "" && newer(old.ResourceVersion, version) {
-			items[key] = old
+	// Keep what we wrote while the list was under way. After a broken watch, though,
+	// a higher resourceVersion proves nothing: etcd may have been restored.
+	if f.version != "" {
+		for key, old := range f.items {
+			if newer(old.ResourceVersion, version) {
+				items[key] = old
+			}
 		}
 	}
 	changed := len(items) != len(f.items)
 	for key, it := range items {
-		old := f.items[key]
-		if old != nil && old.ResourceVersion == it.ResourceVersion {
+		if old := f.items[key]; old != nil && old.ResourceVersion == it.ResourceVersion {
 			continue
 		}
-		if changed = true; f.items != nil || time.Since(it.CreationTimestamp.Time) < time.Minute {
-			f.cache.stir(f.resource, it.ObjectMeta)
+		changed = true
+		// A first list has nothing to compare with, so there only a young object is news.
+		if !first || time.Since(it.CreationTimestamp.Time) < time.Minute {
+			f.cache.noteRedefinition(f.resource, it.ObjectMeta)
 		}
 	}
-	if changed && f.items != nil {
-		for v := range f.views {
-			v.Wake()
-		}
-	}
-	f.items, f.version = items, version
-}
-
-// list pages through a list, and returns its resourceVersion.
-func list(ctx context.Context, c *cluster.Cluster, key feedKey, opts metav1.ListOptions, each func(*item)) (string, error) {
-	for opts.Limit = 5000; ; {
-		var page metav1.ListInterface
-		var err error
-		if key.depth.metadataOnly() {
-			var l *metav1.PartialObjectMetadataList
-			if l, err = c.Metadata.Resource(key.resource.GroupVersionResource).Namespace(key.namespace).List(ctx, opts); err == nil {
-				for i := range l.Items {
-					each(key.itemOf(&l.Items[i]))
-				}
-				page = l
-			}
-		} else {
-			opts.Limit = 500
-			l, listErr := c.Client(key.resource, key.namespace).List(ctx, opts)
-			if err = listErr; err == nil {
-				for i := range l.Items {
-					each(key.itemOf(&l.Items[i]))
-				}
-				page = l
-			}
-		}
-		if err != nil {
-			return "", fmt.Errorf("listing %s: %w", key.resource.GroupResource(), err)
-		}
-		if opts.Continue = page.GetContinue(); opts.Continue == "" {
-			return page.GetResourceVersion(), nil
-		}
+	f.items = items
+	f.version = version
+	if changed && !first {
+		f.wakeAll()
 	}
 }
 
-// newer reports whether resourceVersion a is known to come after b.
-func newer(a, b string) bool {
-	x, errA := strconv.ParseUint(a, 10, 64)
-	y, errB := strconv.ParseUint(b, 10, 64)
-	return errA == nil && errB == nil && x > y
-}
-
-// put records an object that was read or written outside the watch. One that the
-// watch has passed is left out, since it may have been deleted in between.
+// put takes in an object that a view read or wrote outside the watch. The caller
+// holds cache.mu.
 func (f *feed) put(it *item, by *View) {
+	// An object that the watch has passed may have been deleted in between.
+	if f.items == nil || newer(f.version, it.ResourceVersion) {
+		return
+	}
 	old := f.items[it.key()]
-	if f.items != nil && !newer(f.version, it.ResourceVersion) && (old == nil || !newer(old.ResourceVersion, it.ResourceVersion)) {
-		// Its event will be no news, so others hear of it now.
-		if f.items[it.key()] = it; old == nil || f.depth.differs(old, it) {
-			f.announce(old, it, by)
-		}
+	if old != nil && newer(old.ResourceVersion, it.ResourceVersion) {
+		return
+	}
+	f.items[it.key()] = it
+	// The watch's event for it will show no difference, so other views must be woken now.
+	if f.depth.differs(old, it) {
+		f.wakeConcerned(old, it, by)
 	}
 }
 
-func (f *feed) start() {
-	if f.stop == nil && f.items != nil {
-		var ctx context.Context
-		ctx, f.stop = context.WithCancel(f.cache.life)
-		go f.follow(ctx)
-	}
-}
-
-// drop takes the feed out of the cache, so that its next user starts afresh.
-func (f *feed) drop() {
-	if f.stop != nil {
-		f.stop()
-	}
-	if f.cache.feeds[f.feedKey] == f {
-		delete(f.cache.feeds, f.feedKey)
-	}
-	for v := range f.views {
-		v.Wake()
-	}
-}
-
-// follow keeps the feed fresh. Where it may not watch, that means listing again and again.
-func (f *feed) follow(ctx context.Context) {
-	c := f.cache
-	for pause := time.Duration(0); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait.Jitter(pause, 0.2)):
-		}
-		start := time.Now()
-		err := f.load(ctx)
-		if err == nil {
-			err = f.watch(ctx)
-		}
-		if pause = min(2*pause+50*time.Millisecond, 5*time.Second); time.Since(start) > 5*time.Second {
-			pause = 0
-		}
-		if cluster.Unreachable(err) {
-			pause = min(pause, time.Second) // Trying costs a server that is down nothing.
-		}
-		if apierrors.IsNotFound(err) {
-			c.cluster.Rediscover()
-		}
-		c.mu.Lock()
-		switch {
-		case apierrors.IsNotFound(err) || f.forbidden != nil:
-			f.drop()
-		case err != nil && !cluster.Unreachable(err) && !apierrors.IsTooManyRequests(err):
-			f.current, f.version = false, ""
-		}
-		c.mu.Unlock()
-	}
-}
-
-func (f *feed) watch(ctx context.Context) error {
-	c := f.cache
-	opts := f.options()
-	c.mu.Lock()
-	opts.ResourceVersion, opts.AllowWatchBookmarks = f.version, true
-	c.mu.Unlock()
-	open := c.cluster.Client(f.resource, f.namespace).Watch
-	if f.depth.metadataOnly() {
-		open = c.cluster.Metadata.Resource(f.resource.GroupVersionResource).Namespace(f.namespace).Watch
-	}
-	w, err := open(ctx, opts)
-	if err != nil {
-		return err
-	}
-	defer w.Stop()
-	for event := range w.ResultChan() {
-		if event.Type == watch.Error {
-			return apierrors.FromObject(event.Object)
-		}
-		f.handle(event.Type, event.Object)
-	}
-	return nil
-}
-
-func (f *feed) handle(what watch.EventType, o runtime.Object) {
+// handle takes in one event of the watch.
+func (f *feed) handle(event watch.EventType, o runtime.Object) {
 	it := f.itemOf(o)
 	c := f.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if it == nil || newer(f.version, it.ResourceVersion) {
-		return
+		return // A later list has overtaken the watch.
 	}
 	f.version = it.ResourceVersion
-	old := f.items[it.key()]
-	if what == watch.Bookmark || old != nil && newer(old.ResourceVersion, it.ResourceVersion) {
+	if event == watch.Bookmark {
 		return
 	}
-	c.stir(f.resource, it.ObjectMeta)
+	old := f.items[it.key()]
+	if old != nil && newer(old.ResourceVersion, it.ResourceVersion) {
+		return // We have since written the object ourselves.
+	}
+	c.noteRedefinition(f.resource, it.ObjectMeta)
 	switch {
-	case what != watch.Deleted:
-		if f.items[it.key()] = it; old != nil && !f.depth.differs(old, it) {
+	case event != watch.Deleted:
+		f.items[it.key()] = it
+		if !f.depth.differs(old, it) {
 			return
 		}
 	case f.depth == statusDepth && f.resource.GroupKind() == object.Job:
@@ -265,14 +171,43 @@ func (f *feed) handle(what watch.EventType, o runtime.Object) {
 	default:
 		delete(f.items, it.key())
 	}
-	f.announce(old, it, nil)
+	f.wakeConcerned(old, it, nil)
 }
 
-// announce wakes the views that a change concerns, other than the one that made it.
-func (f *feed) announce(old, it *item, by *View) {
+// drop takes the feed out of the cache, so that its next user starts afresh. The
+// caller holds cache.mu.
+func (f *feed) drop() {
+	if f.stop != nil {
+		f.stop()
+	}
+	if f.cache.feeds[f.feedKey] == f {
+		delete(f.cache.feeds, f.feedKey)
+	}
+	f.wakeAll()
+}
+
+func (f *feed) wakeAll() {
 	for v := range f.views {
-		if v != by && (!f.ours || v.bundle == it.Labels[object.BundleLabel] || old != nil && v.bundle == old.Labels[object.BundleLabel]) {
+		v.Wake()
+	}
+}
+
+// wakeConcerned wakes the views that a change from old, which may be nil, to now
+// concerns, other than the one that made it. A change to a bundle's object
+// concerns only the bundles that had it or have it.
+func (f *feed) wakeConcerned(old, now *item, by *View) {
+	for v := range f.views {
+		concerned := !f.ours || now.labelledFor(v.bundle) || old.labelledFor(v.bundle)
+		if concerned && v != by {
 			v.Wake()
 		}
 	}
+}
+
+// newer reports whether resourceVersion a is known to come after b. An aggregated
+// API server need not use numbers, and then neither is newer: the last word wins.
+func newer(a, b string) bool {
+	x, errA := strconv.ParseUint(a, 10, 64)
+	y, errB := strconv.ParseUint(b, 10, 64)
+	return errA == nil && errB == nil && x > y
 }

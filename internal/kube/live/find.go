@@ -16,8 +16,8 @@ const (
 	// listed one by one, before a wider list is the cheaper way to find them.
 	fewObjects    = 10
 	fewNamespaces = 20
-	// sightingLife is how long we trust what we saw of an object outside any feed.
-	sightingLife = 10 * time.Second
+	// lookupTTL is how long a lookup is reused. No watch says when it is out of date.
+	lookupTTL = 10 * time.Second
 )
 
 // Ref is an object, and the resource through which to reach it.
@@ -34,9 +34,11 @@ type Found struct {
 	Err  error
 }
 
-type sighting struct {
-	meta  *metav1.ObjectMeta
-	until time.Time
+// lookup is the cached result of reading an object that is in no feed, because it
+// lacks the bundle's label or, with nil meta, does not exist.
+type lookup struct {
+	meta    *metav1.ObjectMeta
+	expires time.Time
 }
 
 // Find reads the metadata of a bundle's objects. Those that carry the bundle
@@ -53,7 +55,8 @@ func (v *View) Find(ctx context.Context, refs []Ref) []Found {
 	for _, indexes := range byResource {
 		g.Go(func() error {
 			s := search{v, refs, found}
-			s.look(ctx, s.inFeeds(ctx, indexes))
+			unknown := s.fromCache(ctx, indexes)
+			s.fromServer(ctx, unknown)
 			return nil
 		})
 	}
@@ -61,15 +64,16 @@ func (v *View) Find(ctx context.Context, refs []Ref) []Found {
 	return found
 }
 
-// search finds objects of one resource.
+// search finds objects of one resource. Its methods take indexes into refs, and
+// put each answer at the same index of found.
 type search struct {
 	*View
 	refs  []Ref
 	found []Found
 }
 
-// inFeeds settles what it can without a request of its own, and returns the rest.
-func (s search) inFeeds(ctx context.Context, indexes []int) (unknown []int) {
+// fromCache answers what feeds and earlier lookups can, and returns the rest.
+func (s search) fromCache(ctx context.Context, indexes []int) (unknown []int) {
 	for _, i := range indexes {
 		ref := s.refs[i]
 		f, err := s.openWide(ctx, feedKey{resource: ref.Resource, namespace: ref.ID.Namespace, ours: true})
@@ -86,9 +90,11 @@ func (s search) inFeeds(ctx context.Context, indexes []int) (unknown []int) {
 			continue
 		}
 		s.mu.Lock()
-		seen, ok := s.sightings[ref.ID]
+		earlier, ok := s.lookups[ref.ID]
 		s.mu.Unlock()
-		if s.found[i].Meta = seen.meta; !ok && !s.namespaceMissing(ctx, ref.ID.Namespace) {
+		if ok {
+			s.found[i].Meta = earlier.meta
+		} else if !s.namespaceMissing(ctx, ref.ID.Namespace) {
 			unknown = append(unknown, i)
 		}
 	}
@@ -103,7 +109,9 @@ func (s search) namespaceMissing(ctx context.Context, namespace string) bool {
 	return missing && err == nil
 }
 
-func (s search) look(ctx context.Context, indexes []int) {
+// fromServer reads objects by the cheapest requests that we may make: one list of
+// all namespaces, a list of each, or a get of each object.
+func (s search) fromServer(ctx context.Context, indexes []int) {
 	byNamespace := map[string][]int{}
 	for _, i := range indexes {
 		namespace := s.refs[i].ID.Namespace
@@ -119,13 +127,17 @@ func (s search) look(ctx context.Context, indexes []int) {
 			continue
 		}
 		for _, i := range group {
-			g.Go(func() error { s.byName(ctx, i); return nil })
+			g.Go(func() error {
+				s.byName(ctx, i)
+				return nil
+			})
 		}
 	}
 	_ = g.Wait() // Errors are in found.
 }
 
-// byList reports false if it may not list.
+// byList finds objects by listing a namespace, or all for "". It reports false if
+// we may not list there.
 func (s search) byList(ctx context.Context, namespace string, indexes []int) bool {
 	resource := s.refs[indexes[0]].Resource
 	metas := make(map[object.ID]*metav1.ObjectMeta, len(indexes))
@@ -142,7 +154,7 @@ func (s search) byList(ctx context.Context, namespace string, indexes []int) boo
 		return false
 	}
 	for _, i := range indexes {
-		s.settle(i, metas[s.refs[i].ID], err)
+		s.record(i, metas[s.refs[i].ID], err)
 	}
 	return true
 }
@@ -152,14 +164,16 @@ func (s search) byName(ctx context.Context, i int) {
 	got, err := s.cache.cluster.Metadata.Resource(ref.Resource.GroupVersionResource).Namespace(ref.ID.Namespace).
 		Get(ctx, ref.ID.Name, metav1.GetOptions{})
 	if err != nil {
-		s.settle(i, nil, cluster.IgnoreAbsent(err))
+		s.record(i, nil, cluster.IgnoreAbsent(err))
 		return
 	}
-	s.settle(i, slim(got.ObjectMeta), nil)
+	s.record(i, slim(got.ObjectMeta), nil)
 }
 
-func (s search) settle(i int, meta *metav1.ObjectMeta, err error) {
-	if s.found[i] = (Found{meta, err}); err != nil {
+// record stores the server's answer about one object, for this search and for the next.
+func (s search) record(i int, meta *metav1.ObjectMeta, err error) {
+	s.found[i] = Found{meta, err}
+	if err != nil {
 		return
 	}
 	if meta != nil && meta.Labels[object.BundleLabel] == s.bundle {
@@ -168,7 +182,7 @@ func (s search) settle(i int, meta *metav1.ObjectMeta, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sightings[s.refs[i].ID] = sighting{meta, time.Now().Add(sightingLife)}
+	s.lookups[s.refs[i].ID] = lookup{meta, time.Now().Add(lookupTTL)}
 }
 
 // Observe tells the cache of an object that was just read or written, so that
@@ -179,7 +193,7 @@ func (v *View) Observe(ref Ref, meta *metav1.ObjectMeta) {
 		meta = slim(*meta)
 	}
 	v.mu.Lock()
-	delete(v.sightings, ref.ID)
+	delete(v.lookups, ref.ID)
 	v.mu.Unlock()
 	c := v.cache
 	c.mu.Lock()
@@ -199,8 +213,11 @@ func (v *View) Observe(ref Ref, meta *metav1.ObjectMeta) {
 	if meta == nil {
 		return
 	}
-	c.stir(ref.Resource, meta)
+	c.noteRedefinition(ref.Resource, meta)
 	if f := c.feeds[feedKey{resource: ref.Resource, namespace: ref.ID.Namespace, name: ref.ID.Name, depth: wholeDepth}]; f != nil {
-		f.current = f.current && !newer(meta.ResourceVersion, f.version)
+		// Metadata cannot update a whole object, so that is read again unless the watch has it.
+		if newer(meta.ResourceVersion, f.version) {
+			f.current = false
+		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 type depth int
 
 const (
+	// metadataDepth keeps what ownership and drift are judged by.
 	metadataDepth depth = iota
 	// presenceDepth keeps metadata, but wakes no one unless an object comes or goes.
 	presenceDepth
@@ -26,12 +27,17 @@ const (
 	statusDepth
 	// targetDepth keeps what an autoscaler scales, and none of its busy status.
 	targetDepth
+	// wholeDepth keeps everything.
 	wholeDepth
 )
 
 func (d depth) metadataOnly() bool { return d == metadataDepth || d == presenceDepth }
 
+// differs reports whether a change from old, which may be nil, to now matters at this depth.
 func (d depth) differs(old, now *item) bool {
+	if old == nil {
+		return true
+	}
 	switch d {
 	case presenceDepth:
 		return old.UID != now.UID
@@ -45,12 +51,19 @@ func (d depth) differs(old, now *item) bool {
 // item is an object in a feed. It is never changed once it is there.
 type item struct {
 	*metav1.ObjectMeta
+	// content is nil at a depth that keeps only metadata.
 	content *unstructured.Unstructured
-	gone    bool
+	// gone marks the last state of a Job that has been deleted.
+	gone bool
 }
 
 func (it *item) key() types.NamespacedName {
 	return types.NamespacedName{Namespace: it.Namespace, Name: it.Name}
+}
+
+// labelledFor reports whether the item, which may be nil, carries a bundle's label.
+func (it *item) labelledFor(bundle string) bool {
+	return it != nil && it.Labels[object.BundleLabel] == bundle
 }
 
 // bulk is what neither health nor an autoscaler's target is read from.
@@ -59,6 +72,8 @@ var bulk = [][]string{
 	{"spec", "template"}, {"spec", "volumeClaimTemplates"}, {"spec", "strategy"},
 }
 
+// itemOf cuts an object from a list or a watch down to the feed's depth, changing
+// o. It returns nil for anything else.
 func (k feedKey) itemOf(o runtime.Object) *item {
 	switch o := o.(type) {
 	case *metav1.PartialObjectMetadata:

@@ -2,25 +2,19 @@ package live
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-const (
-	// pollInterval is how often we look at what we have no right to watch.
-	pollInterval = 2 * time.Second
-	// discoveryLag is how long discovery may take to show a new definition.
-	discoveryLag = 5 * time.Second
-)
+// pollInterval is how often we look at what we have no right to watch.
+const pollInterval = 2 * time.Second
 
-// View is one bundle's window on a Cache. Whatever a pass reads through it wakes
+// View is how one bundle reads a Cache. Whatever a pass reads through it wakes
 // the bundle when it changes. It is safe for concurrent use within a pass.
 type View struct {
 	cache  *Cache
@@ -28,14 +22,18 @@ type View struct {
 	wake   func()
 
 	mu sync.Mutex
-	// used are the feeds of this pass, and before those of the last.
-	used, before map[feedKey]*use
-	due          time.Time
-	sightings    map[object.ID]sighting
+	// thisPass has the feeds that the pass under way has read. lastPass has those of
+	// the pass before, until End.
+	thisPass, lastPass map[feedKey]*subscription
+	// due is the earliest time that this pass has given to WakeAt.
+	due time.Time
+	// lookups has what Find learnt of objects that are in no feed.
+	lookups map[object.ID]lookup
 }
 
-// use loads a feed at most once a pass, so that a list that fails does so once.
-type use struct {
+// subscription is a pass's use of a feed. It loads the feed at most once, so that
+// a list that fails is not repeated for each object.
+type subscription struct {
 	feed *feed
 	once sync.Once
 	err  error
@@ -43,7 +41,7 @@ type use struct {
 
 // View returns a view that calls wake, which must not block, after a change.
 func (c *Cache) View(bundle string, wake func()) *View {
-	return &View{cache: c, bundle: bundle, wake: wake, used: map[feedKey]*use{}, sightings: map[object.ID]sighting{}}
+	return &View{cache: c, bundle: bundle, wake: wake, thisPass: map[feedKey]*subscription{}, lookups: map[object.ID]lookup{}}
 }
 
 // Cache returns the cache behind the view.
@@ -61,16 +59,15 @@ func (v *View) WakeAt(t time.Time) {
 	}
 }
 
-// Begin starts a pass.
+// Begin starts a pass. Lookups expire only here, so that a pass sees each object one way.
 func (v *View) Begin() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.before, v.used, v.due = v.used, map[feedKey]*use{}, time.Time{}
-	for id, s := range v.sightings {
-		if time.Now().After(s.until) {
-			delete(v.sightings, id)
-		}
-	}
+	v.lastPass = v.thisPass
+	v.thisPass = map[feedKey]*subscription{}
+	v.due = time.Time{}
+	now := time.Now()
+	maps.DeleteFunc(v.lookups, func(_ object.ID, l lookup) bool { return now.After(l.expires) })
 }
 
 // End finishes a pass: the view stops following what the pass did not read.
@@ -80,12 +77,12 @@ func (v *View) End() time.Time {
 	defer v.mu.Unlock()
 	v.cache.mu.Lock()
 	defer v.cache.mu.Unlock()
-	for key, u := range v.before {
-		if v.used[key] == nil {
-			delete(u.feed.views, v)
+	for key, s := range v.lastPass {
+		if v.thisPass[key] == nil {
+			delete(s.feed.views, v)
 		}
 	}
-	v.before = nil
+	v.lastPass = nil
 	return v.due
 }
 
@@ -95,40 +92,51 @@ func (v *View) Close() {
 	v.End()
 }
 
-// Refresh has what this pass read whole be read again, after a task has written to it.
+// Refresh invalidates the CRDs, the whole objects and the lookups that this pass
+// has read, so that the next pass reads them again. Call it after a write that
+// Observe was not told of, such as a task's.
 func (v *View) Refresh() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	clear(v.sightings)
+	clear(v.lookups)
 	v.cache.mu.Lock()
 	defer v.cache.mu.Unlock()
-	for key, u := range v.used {
+	for key, s := range v.thisPass {
 		if key.depth == wholeDepth || key.resource.GroupKind() == object.CRD {
-			u.feed.current = false
+			s.feed.current = false
 		}
 	}
 }
 
+// subscribe has changes to a feed wake the view, until a pass ends without using it.
+func (v *View) subscribe(key feedKey) *subscription {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	s := v.thisPass[key]
+	if s == nil {
+		s = &subscription{feed: v.cache.feed(key, v)}
+		v.thisPass[key] = s
+	}
+	return s
+}
+
+// open subscribes to a feed and loads it. The feed is never nil, even with an error.
 func (v *View) open(ctx context.Context, key feedKey) (*feed, error) {
 	if !key.resource.Namespaced {
 		key.namespace = ""
 	}
-	v.mu.Lock()
-	u := v.used[key]
-	if u == nil {
-		u = &use{feed: v.cache.feed(key, v)}
-		v.used[key] = u
-	}
-	v.mu.Unlock()
-	u.once.Do(func() {
-		if u.err = u.feed.load(ctx); apierrors.IsNotFound(u.err) {
+	s := v.subscribe(key)
+	s.once.Do(func() {
+		s.err = s.feed.load(ctx)
+		if apierrors.IsNotFound(s.err) {
 			v.cache.cluster.Rediscover()
 		}
 	})
-	return u.feed, u.err
+	return s.feed, s.err
 }
 
-// openWide prefers one feed for all namespaces to one for each, if it may.
+// openWide opens one feed for all namespaces if we may list them, and otherwise
+// the one for key's namespace.
 func (v *View) openWide(ctx context.Context, key feedKey) (*feed, error) {
 	wide := key
 	wide.namespace = ""
@@ -139,52 +147,10 @@ func (v *View) openWide(ctx context.Context, key feedKey) (*feed, error) {
 	return f, err
 }
 
+// unlistable reports whether err says that a list will never work, though a get may.
 func unlistable(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
 }
 
+// poll asks for another pass soon, after a read that no watch follows.
 func (v *View) poll() { v.WakeAt(time.Now().Add(pollInterval)) }
-
-// Resource finds a kind as cluster.Resource does. If it is not served, the
-// bundle is woken once it may be.
-func (v *View) Resource(ctx context.Context, kind schema.GroupKind, version string) (cluster.Resource, error) {
-	c := v.cache
-	r, err := c.cluster.Resource(ctx, kind, version)
-	if object.Builtin(kind.Group) || !errors.Is(err, cluster.ErrNotServed) && !errors.Is(err, cluster.ErrUnreadable) {
-		return r, err
-	}
-	blind := false
-	for _, definition := range []schema.GroupKind{object.CRD, object.APIService} {
-		d, err := c.cluster.Resource(ctx, definition, "")
-		if err == nil {
-			_, err = v.open(ctx, feedKey{resource: d})
-		}
-		blind = blind || err != nil
-	}
-
-	c.mu.Lock()
-	stirred := c.stirred[kind.Group]
-	pause := min(max(time.Since(stirred)/4, 50*time.Millisecond), pollInterval)
-	unsettled := blind || c.discovered.Before(stirred.Add(discoveryLag))
-	again := unsettled && time.Since(c.discovered) >= pause
-	if again {
-		c.discovered = time.Now()
-	}
-	c.mu.Unlock()
-	if again {
-		c.cluster.Rediscover()
-		r, err = c.cluster.Resource(ctx, kind, version)
-	}
-	if err != nil && unsettled {
-		v.WakeAt(time.Now().Add(pause))
-	}
-	return r, err
-}
-
-// RecentlyRedefined reports whether a group's CRDs changed so recently that an API server
-// may still judge its objects by the old ones.
-func (v *View) RecentlyRedefined(group string) bool {
-	v.cache.mu.Lock()
-	defer v.cache.mu.Unlock()
-	return time.Since(v.cache.stirred[group]) < discoveryLag/2
-}

@@ -1,0 +1,63 @@
+package live
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+)
+
+// The most objects that one request of a list asks for.
+const (
+	metadataPageSize = 5000
+	objectPageSize   = 500
+)
+
+// list calls each for every object that key and opts select, and returns the
+// list's resourceVersion. It holds at most two pages at a time.
+//
+// If the server has forgotten a continue token, list fails rather than mix two
+// snapshots. After any error, discard what each was given.
+func list(ctx context.Context, c *cluster.Cluster, key feedKey, opts metav1.ListOptions, each func(*item)) (string, error) {
+	// The pager does not hand out the resourceVersion, which is the same on every page.
+	var version string
+	pages := pager.ListPager{
+		PageSize: objectPageSize,
+		PageFn: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			page, err := listPage(ctx, c, key, opts)
+			if err != nil {
+				return nil, err
+			}
+			version = page.GetResourceVersion()
+			return page, nil
+		},
+	}
+	if key.depth.metadataOnly() {
+		pages.PageSize = metadataPageSize
+	}
+	err := pages.EachListItem(ctx, opts, func(o runtime.Object) error {
+		each(key.itemOf(o))
+		return nil
+	})
+	if err != nil {
+		return "", fmt.Errorf("listing %s: %w", key.resource.GroupResource(), err)
+	}
+	return version, nil
+}
+
+// page is the answer to one request of a list, with whole objects or their metadata.
+type page interface {
+	runtime.Object
+	metav1.ListInterface
+}
+
+func listPage(ctx context.Context, c *cluster.Cluster, key feedKey, opts metav1.ListOptions) (page, error) {
+	if key.depth.metadataOnly() {
+		return c.Metadata.Resource(key.resource.GroupVersionResource).Namespace(key.namespace).List(ctx, opts)
+	}
+	return c.Client(key.resource, key.namespace).List(ctx, opts)
+}
