@@ -26,7 +26,7 @@ const (
 
 // WriteMarkdown writes the plan as a comment for a pull request, in at most
 // 65,000 bytes. What does not fit is left out an object at a time, and the end
-// says which. All text from manifests and the cluster is set as code, where it
+// says which. All text from manifests and the cluster is shown as code, where it
 // can hold no markup, link or mention.
 func (p *Plan) WriteMarkdown(w io.Writer) error {
 	var b strings.Builder
@@ -130,7 +130,7 @@ func (e entry) section() string {
 		open, e.verb, html.EscapeString(clip(e.subject)), added, removed, fence, body, fence)
 }
 
-// span sets foreign text as inline code.
+// span formats untrusted text as inline code.
 func span(s string) string {
 	s = clip(s)
 	n := longestTicks(s)
@@ -142,16 +142,19 @@ func span(s string) string {
 }
 
 func clip(s string) string {
-	if s = oneLine(s); len(s) > maxSpan {
+	s = oneLine(s)
+	if len(s) > maxSpan {
 		return strings.ToValidUTF8(s[:maxSpan], "") + "…"
 	}
 	return s
 }
 
 func longestTicks(s string) int {
-	longest, run := 0, 0
+	var longest, run int
 	for i := range len(s) {
-		if run++; s[i] != '`' {
+		if s[i] == '`' {
+			run++
+		} else {
 			run = 0
 		}
 		longest = max(longest, run)

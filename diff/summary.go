@@ -10,8 +10,8 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// entry is one item of the summary, in a form that both views can set. Only
-// verb, remarks and labels are our own words; the rest may come from anyone.
+// entry is one item of the summary, for both the text and the Markdown view. Only
+// verb, remarks and labels are our own words; escape the rest before printing it.
 type entry struct {
 	rank    rank
 	verb    string
@@ -91,7 +91,8 @@ func (c Change) entry() entry {
 		e.rank = min(e.rank, rankWaiting)
 	}
 	if c.Restarts {
-		e.rank, e.remarks = min(e.rank, rankRestarted), append(e.remarks, "restarts its pods")
+		e.rank = min(e.rank, rankRestarted)
+		e.remarks = append(e.remarks, "restarts its pods")
 	}
 	if len(c.Risks) > 0 {
 		e.rank = min(e.rank, rankRisky)
@@ -120,10 +121,12 @@ func (t Task) entry() entry {
 	return e.refused(t.Refusal)
 }
 
+// refused ranks the entry first and puts the refusal, if any, above its other details.
 func (e entry) refused(r *Refusal) entry {
 	if r != nil {
 		rest := e.details
-		e.rank, e.details = rankRefused, nil
+		e.rank = rankRefused
+		e.details = nil
 		e.add("refused", r.Message)
 		e.add("hint", r.Hints...)
 		e.details = append(e.details, rest...)
@@ -136,8 +139,10 @@ func (e *entry) add(label string, texts ...string) {
 	for _, text := range texts {
 		next := label
 		for line := range strings.Lines(text) {
-			if line = strings.TrimSpace(line); line != "" {
-				e.details, next = append(e.details, detail{next, line}), ""
+			line = strings.TrimSpace(line)
+			if line != "" {
+				e.details = append(e.details, detail{next, line})
+				next = ""
 			}
 		}
 	}
@@ -148,9 +153,11 @@ func (p *Plan) totals() string {
 	actions := map[Action]int{}
 	var refused, tasks, restarts, unchanged int
 	for _, b := range p.Bundles {
-		tasks, unchanged = tasks+len(b.Tasks), unchanged+b.Unchanged
+		tasks += len(b.Tasks)
+		unchanged += b.Unchanged
 		for _, c := range b.Changes {
-			if actions[c.Action]++; c.Restarts {
+			actions[c.Action]++
+			if c.Restarts {
 				restarts++
 			}
 		}
@@ -182,18 +189,20 @@ func (p *Plan) totals() string {
 	return strings.Join(parts, ", ")
 }
 
-// title names the bundles and their revisions, each set by quote.
+// title names the bundles and their revisions, each passed through quote.
 func (p *Plan) title(quote func(string) string) string {
 	var names, revisions, bases []string
 	for _, b := range p.Bundles {
-		names, bases = append(names, b.Name), append(bases, short(b.Base))
+		names = append(names, b.Name)
+		bases = append(bases, short(b.Base))
 		if b.Revision != b.Base { // Otherwise the changes are not committed yet.
 			revisions = append(revisions, short(b.Revision))
 		}
 	}
 	title := "Plan"
 	add := func(word string, items []string) {
-		if items = slices.Compact(slices.DeleteFunc(items, func(s string) bool { return s == "" })); len(items) > 0 {
+		items = slices.Compact(slices.DeleteFunc(items, func(s string) bool { return s == "" }))
+		if len(items) > 0 {
 			title += " " + word + " " + quote(abridge(items, 5))
 		}
 	}

@@ -37,7 +37,8 @@ func (p *Plan) WriteText(w io.Writer, opts TextOptions) error {
 	t.line(p.title(oneLine), " (", modeNames[p.Mode], ")")
 	t.line(t.paint(bold, p.totals()))
 
-	entries, width := p.entries(), 0
+	entries := p.entries()
+	width := 0
 	for _, e := range entries {
 		width = max(width, len(e.verb))
 	}

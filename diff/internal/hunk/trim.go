@@ -30,7 +30,8 @@ func Content(u *unstructured.Unstructured) object.Map {
 }
 
 // Trim removes from before and after whatever they agree on and git does not
-// mention: defaults, and the additions of others. It returns what is left.
+// mention: defaults, and the additions of others. It changes both in place, and
+// returns what is left.
 func Trim(before, after, git any) (any, any) {
 	switch a := after.(type) {
 	case object.Map:
@@ -44,7 +45,8 @@ func Trim(before, after, git any) (any, any) {
 				delete(b, key)
 				delete(a, key)
 			case had:
-				sizeBefore, sizeAfter := size(b[key]), size(a[key])
+				sizeBefore := size(b[key])
+				sizeAfter := size(a[key])
 				b[key], a[key] = Trim(b[key], a[key], g[key])
 				// What is left empty on one side only was not empty there.
 				if sizeBefore > 0 && size(b[key]) == 0 && size(a[key]) > 0 {
@@ -70,6 +72,7 @@ func size(v any) int {
 	return len(m) + len(list)
 }
 
+// trimItems is Trim for lists. It drops the unchanged, named items that git lacks.
 func trimItems(before, after, git []any) (any, any) {
 	// counterpart finds after[i] in another list: by its name, or else its place.
 	counterpart := func(list []any, i int) int {
@@ -88,7 +91,9 @@ func trimItems(before, after, git []any) (any, any) {
 	same := fields.Equal(before, after)
 	theirs := map[string]bool{}
 	for i := range after {
-		switch b, g := counterpart(before, i), counterpart(git, i); {
+		b := counterpart(before, i)
+		g := counterpart(git, i)
+		switch {
 		case b >= 0 && g >= 0:
 			before[b], after[i] = Trim(before[b], after[i], git[g])
 		case b >= 0 && nameOf(after[i]) != "" && fields.Equal(before[b], after[i]):

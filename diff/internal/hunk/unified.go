@@ -23,7 +23,8 @@ const exactEdits = 50
 // Unified returns the hunks between two objects, either of which may be nil.
 // Each hunk's header ends with the YAML path of its first change.
 func Unified(before, after object.Map) string {
-	old, now := outlineOf(before), outlineOf(after)
+	old := outlineOf(before)
+	now := outlineOf(after)
 	lines := hunkLines(udiff.Unified("a", "b", strings.Join(old.lines, ""), strings.Join(now.lines, "")))
 	if before != nil && after != nil && edits(lines) > exactEdits {
 		// A CRD repeats the same few lines thousands of times. With its path in
@@ -57,6 +58,7 @@ func hunkLines(text string) []string {
 	return slices.Collect(strings.Lines("@@" + hunks))
 }
 
+// edits counts the added and removed lines.
 func edits(lines []string) int {
 	n := 0
 	for _, line := range lines {
@@ -70,12 +72,15 @@ func edits(lines []string) int {
 // firstChange returns the path above the first changed line of a hunk.
 func firstChange(hunk []string, old, now outline) string {
 	context := slices.IndexFunc(hunk[1:], func(line string) bool { return line[0] != ' ' })
-	side, header := old, strings.Fields(hunk[0])[1]
+	header := strings.Fields(hunk[0]) // As in "@@ -3,7 +3,8 @@".
+	side := old
+	span := header[1]
 	if hunk[1+context][0] == '+' {
-		side, header = now, strings.Fields(hunk[0])[2]
+		side = now
+		span = header[2]
 	}
 	var start int
-	if _, err := fmt.Sscanf(header[1:], "%d", &start); err != nil || start < 1 || start+context > len(side.paths) {
+	if _, err := fmt.Sscanf(span[1:], "%d", &start); err != nil || start < 1 || start+context > len(side.paths) {
 		return ""
 	}
 	return side.paths[start-1+context]
@@ -104,7 +109,8 @@ func outlineOf(m object.Map) outline {
 			open = open[:len(open)-1]
 		}
 		parent := open[len(open)-1]
-		o.lines, o.paths = append(o.lines, line), append(o.paths, parent.path)
+		o.lines = append(o.lines, line)
+		o.paths = append(o.paths, parent.path)
 		if key := opening.FindStringSubmatch(line); key != nil && !parent.text {
 			open = append(open, level{indent, strings.TrimPrefix(parent.path+"."+key[1], "."), key[2] != ""})
 		}
@@ -112,6 +118,7 @@ func outlineOf(m object.Map) outline {
 	return o
 }
 
+// qualified returns the YAML with each line's path and a NUL in front of it.
 func (o outline) qualified() []byte {
 	var out []byte
 	for i, line := range o.lines {

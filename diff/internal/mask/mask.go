@@ -32,7 +32,8 @@ type masker struct {
 	// none. A value that is not among them gets suffix, so that its line differs.
 	seen   map[string]bool
 	suffix string
-	found  map[string]bool
+	// found collects the values concealed so far, each with its path.
+	found map[string]bool
 }
 
 // Sides returns printable copies of two states of an object; either may be nil.
@@ -43,8 +44,10 @@ func Sides(known Secrets, before, after object.Map) (shownBefore, shownAfter obj
 		}
 		m := masker{known: known, found: map[string]bool{}}
 		if other != nil {
-			m.value(other, nil)
-			m.seen, m.suffix, m.found = m.found, suffix, map[string]bool{}
+			m.value(other, nil) // Only to fill found.
+			m.seen = m.found
+			m.found = map[string]bool{}
+			m.suffix = suffix
 		}
 		shown, _ := m.value(own, nil).(object.Map)
 		return shown
@@ -57,7 +60,8 @@ func Sides(known Secrets, before, after object.Map) (shownBefore, shownAfter obj
 func (m *masker) value(v any, path []string) any {
 	if note := m.note(v, path); note != "" {
 		key := strings.Join(path, "\x00") + "\x00" + string(manifest.Marshal(v))
-		if m.found[key] = true; m.seen != nil && !m.seen[key] {
+		m.found[key] = true
+		if m.seen != nil && !m.seen[key] {
 			return note + m.suffix
 		}
 		return note
@@ -84,13 +88,14 @@ func (m *masker) value(v any, path []string) any {
 
 // note returns what to print for v, or "" for v itself.
 func (m *masker) note(v any, path []string) string {
-	from := func(end int) string {
+	fromEnd := func(end int) string {
 		if end > len(path) {
 			return ""
 		}
 		return path[len(path)-end]
 	}
-	key, parent := from(1), from(2)
+	key := fromEnd(1)
+	parent := fromEnd(2)
 	if _, isMap := v.(object.Map); len(path) > 1 && path[0] == "" {
 		// A misspelt stringData holds the same values.
 		content := !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable"}, path[1])

@@ -32,7 +32,8 @@ func NewSecrets(objects []*unstructured.Unstructured, wanted func(value string) 
 				if v == "" || !wanted(v) {
 					continue
 				}
-				quoted, data := strconv.Quote(v), []byte(v)
+				quoted := strconv.Quote(v)
+				data := []byte(v)
 				for _, form := range []string{
 					v, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString(data),
 					fmt.Sprintf("%x", sha256.Sum256(data)), fmt.Sprintf("%x", sha1.Sum(data)), fmt.Sprintf("%x", md5.Sum(data)), //nolint:gosec // As above.

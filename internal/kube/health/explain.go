@@ -14,8 +14,9 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-// Explain adds to the reason for a workload's being unready the real cause, from
-// its conditions, its pods or its Events, if it finds one and may look.
+// Explain returns reason, which says that a workload is unready, led by the cause
+// that its conditions, pods or Events give. If it finds none, or may not look, it
+// returns reason alone. It sends requests, so call it only for a report.
 func Explain(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured, reason string) string {
 	if found := cause(ctx, c, u); found != "" {
 		return fmt.Sprintf("%s (%s)", found, reason)
@@ -29,14 +30,14 @@ func cause(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured
 		return ""
 	}
 	if kind == object.Pod {
-		return podTrouble(u)
+		return podProblem(u)
 	}
 	if failure := condition(u, "ReplicaFailure"); failure["status"] == "True" {
 		return "cannot create pods" + detail(failure)
 	}
 	for _, pod := range pods(ctx, c, u) {
-		if trouble := podTrouble(&pod); trouble != "" {
-			return fmt.Sprintf("pod %s: %s", pod.GetName(), trouble)
+		if problem := podProblem(&pod); problem != "" {
+			return fmt.Sprintf("pod %s: %s", pod.GetName(), problem)
 		}
 	}
 	// Only Deployments and ReplicaSets have a condition for pods that were refused.
@@ -67,7 +68,8 @@ func pods(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured)
 	return list.Items
 }
 
-func podTrouble(pod *unstructured.Unstructured) string {
+// podProblem says why a pod is not ready, or returns "" if it is, or has ended or is ending.
+func podProblem(pod *unstructured.Unstructured) string {
 	if pod.GetDeletionTimestamp() != nil || object.StringAt(pod.Object, "status", "phase") == "Succeeded" {
 		return ""
 	}
@@ -76,7 +78,8 @@ func podTrouble(pod *unstructured.Unstructured) string {
 	}
 	for _, list := range []string{"initContainerStatuses", "containerStatuses"} {
 		for _, container := range object.MapsAt(pod.Object, "status", list) {
-			waiting, ended := object.MapAt(container, "state", "waiting"), object.MapAt(container, "state", "terminated")
+			waiting := object.MapAt(container, "state", "waiting")
+			ended := object.MapAt(container, "state", "terminated")
 			switch {
 			case waiting != nil && waiting["reason"] != "PodInitializing":
 				return fmt.Sprintf("container %v%s", container["name"], detail(waiting))

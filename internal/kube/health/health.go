@@ -74,7 +74,8 @@ func (r Rules) Judge(u *unstructured.Unstructured, facts Facts) Verdict {
 	if name := r.condition(kind); name != "" {
 		return byCondition(u, name)
 	}
-	switch m := u.Object; kind {
+	m := u.Object
+	switch kind {
 	case object.APIService:
 		return byCondition(u, "Available")
 	case object.Job:
@@ -116,7 +117,7 @@ func job(u *unstructured.Unstructured) Verdict {
 	return unready("has not completed")
 }
 
-// custom is stricter than kstatus, which takes silence from a controller as consent.
+// custom is stricter than kstatus, which takes a custom resource with no status as current.
 func custom(u *unstructured.Unstructured, facts Facts) Verdict {
 	if len(object.MapAt(u.Object, "status")) == 0 {
 		if facts.DeclaresConditions() {
@@ -149,6 +150,7 @@ func byCondition(u *unstructured.Unstructured, name string) Verdict {
 	return ready
 }
 
+// stale reports whether m, a status or a condition, is about an earlier generation of u.
 func stale(u *unstructured.Unstructured, m object.Map) bool {
 	observed, ok := m["observedGeneration"].(int64)
 	return ok && observed < u.GetGeneration()
@@ -183,6 +185,9 @@ func RollsByHand(m object.Map) bool {
 // HasOldPods reports whether a workload may have pods of an earlier template.
 func HasOldPods(u *unstructured.Unstructured) bool {
 	status := object.MapAt(u.Object, "status")
-	count := func(name string) int64 { n, _ := status[name].(int64); return n }
+	count := func(name string) int64 {
+		n, _ := status[name].(int64)
+		return n
+	}
 	return stale(u, status) || count("updatedReplicas") < count("replicas") || count("updatedNumberScheduled") < count("currentNumberScheduled")
 }

@@ -23,7 +23,7 @@ import (
 
 // setDefaults sets the server's defaults in v and all below it. The server
 // publishes almost none of them, and its code for them cannot be imported, so
-// the tests hold this copy against a real one.
+// the tests compare this copy with a real server.
 func setDefaults(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Pointer:
@@ -120,7 +120,8 @@ func statefulSetDefaults(o *appsv1.StatefulSetSpec) {
 	or(&retention.WhenScaled, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
 	for i := range o.VolumeClaimTemplates {
 		claim := &o.VolumeClaimTemplates[i]
-		claim.APIVersion, claim.Kind = "v1", "PersistentVolumeClaim"
+		claim.APIVersion = "v1"
+		claim.Kind = "PersistentVolumeClaim"
 	}
 }
 

@@ -195,7 +195,8 @@ func carryOver(old, updated runtime.Object) {
 	case *appsv1.StatefulSet:
 		// This default is behind a feature gate, and a stored value shows that to be on.
 		if was, ok := old.(*appsv1.StatefulSet); ok {
-			before, after := was.Spec.UpdateStrategy.RollingUpdate, o.Spec.UpdateStrategy.RollingUpdate
+			before := was.Spec.UpdateStrategy.RollingUpdate
+			after := o.Spec.UpdateStrategy.RollingUpdate
 			if before != nil && before.MaxUnavailable != nil && after != nil {
 				orNew(&after.MaxUnavailable, intstr.FromInt32(1))
 			}
@@ -218,7 +219,11 @@ func carryService(was, o *corev1.ServiceSpec) {
 			o.IPFamilies = was.IPFamilies
 		}
 	} else if was.Type != o.Type {
-		o.ClusterIP, o.ClusterIPs, o.IPFamilies, o.IPFamilyPolicy, o.InternalTrafficPolicy = "", nil, nil, nil, nil
+		o.ClusterIP = ""
+		o.ClusterIPs = nil
+		o.IPFamilies = nil
+		o.IPFamilyPolicy = nil
+		o.InternalTrafficPolicy = nil
 	}
 	for i := range o.Ports {
 		port := &o.Ports[i]
@@ -233,7 +238,8 @@ func carryService(was, o *corev1.ServiceSpec) {
 	}
 	balanced := o.Type == corev1.ServiceTypeLoadBalancer
 	if !balanced && was.Type == corev1.ServiceTypeLoadBalancer {
-		o.AllocateLoadBalancerNodePorts, o.LoadBalancerClass = nil, nil
+		o.AllocateLoadBalancerNodePorts = nil
+		o.LoadBalancerClass = nil
 	}
 	if balanced && o.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
 		o.HealthCheckNodePort = cmp.Or(o.HealthCheckNodePort, was.HealthCheckNodePort)

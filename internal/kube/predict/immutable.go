@@ -12,14 +12,15 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-// frozen names fields that an update may not change.
-type frozen struct {
+// immutableRule names fields that an update may not change.
+type immutableRule struct {
+	// paths are dotted, with spaces between them.
 	paths string
 	// when, if set, says whether the rule holds for this update.
 	when func(before, after object.Map) bool
 }
 
-var frozenFields = map[schema.GroupKind][]frozen{
+var immutableRules = map[schema.GroupKind][]immutableRule{
 	object.Deployment: {{paths: "spec.selector"}},
 	object.DaemonSet:  {{paths: "spec.selector"}},
 	object.ReplicaSet: {{paths: "spec.selector"}},
@@ -32,9 +33,9 @@ var frozenFields = map[schema.GroupKind][]frozen{
 		{"spec.completions", func(before, _ object.Map) bool { return object.At(before, "spec", "completionMode") != "Indexed" }},
 	},
 	object.Service: {{"spec.clusterIP", bothSet("spec", "clusterIP")}},
-	object.Secret:  {{paths: "type"}, {"data immutable", sealed}},
+	object.Secret:  {{paths: "type"}, {"data immutable", markedImmutable}},
 	object.ConfigMap: {
-		{"data binaryData immutable", sealed},
+		{"data binaryData immutable", markedImmutable},
 	},
 	object.Claim: {
 		{paths: "spec.accessModes spec.selector spec.volumeMode spec.dataSource"},
@@ -55,7 +56,7 @@ var frozenFields = map[schema.GroupKind][]frozen{
 	{Group: "discovery.k8s.io", Kind: "EndpointSlice"}: {{paths: "addressType"}},
 }
 
-func sealed(before, _ object.Map) bool { return before["immutable"] == true }
+func markedImmutable(before, _ object.Map) bool { return before["immutable"] == true }
 
 func bothSet(path ...string) func(before, after object.Map) bool {
 	return func(before, after object.Map) bool {
@@ -67,7 +68,7 @@ func bothSet(path ...string) func(before, after object.Map) bool {
 // normalized states of an object differ. The errors hold no values.
 func Immutable(before, after *unstructured.Unstructured) field.ErrorList {
 	var errs field.ErrorList
-	for _, rule := range frozenFields[before.GroupVersionKind().GroupKind()] {
+	for _, rule := range immutableRules[before.GroupVersionKind().GroupKind()] {
 		if rule.when != nil && !rule.when(before.Object, after.Object) {
 			continue
 		}

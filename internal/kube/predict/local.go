@@ -67,10 +67,10 @@ func (l *Local) merge(ctx context.Context, live, desired *unstructured.Unstructu
 	if err != nil {
 		return nil, err
 	}
-	merged, err := manage(g.types, live, desired, manager)
+	merged, err := serverSideApply(g.types, live, desired, manager)
 	if err != nil && lenient {
 		if types, typesErr := g.openTypes(); typesErr == nil {
-			merged, err = manage(types, live, desired, manager)
+			merged, err = serverSideApply(types, live, desired, manager)
 		}
 	}
 	if err != nil {
@@ -84,12 +84,12 @@ func (l *Local) merge(ctx context.Context, live, desired *unstructured.Unstructu
 		keepEmptied(desired.Object, merged.Object)
 		g.setDefaults(merged)
 	}
-	stamp(live, merged)
+	updateMetadata(live, merged)
 	return merged, nil
 }
 
-// manage runs the server's own field manager.
-func manage(types managedfields.TypeConverter, live, desired *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
+// serverSideApply runs the server's own field manager.
+func serverSideApply(types managedfields.TypeConverter, live, desired *unstructured.Unstructured, manager string) (*unstructured.Unstructured, error) {
 	kind := desired.GroupVersionKind()
 	fields, err := managedfields.NewDefaultCRDFieldManager(types, oneVersion{}, oneVersion{}, oneVersion{}, kind, kind.GroupVersion(), "", nil)
 	if err != nil {
@@ -143,8 +143,8 @@ func (l *Local) checkCustom(ctx context.Context, live, merged *unstructured.Unst
 	return s.Check(ctx, merged.Object, live.Object)
 }
 
-// stamp sets the generation and the managers' times as the server does.
-func stamp(live, merged *unstructured.Unstructured) {
+// updateMetadata sets the generation and the managers' times as the server does.
+func updateMetadata(live, merged *unstructured.Unstructured) {
 	changed := !reflect.DeepEqual(content(live), content(merged))
 	if object.IDOf(live).Is(object.Deployment) {
 		changed = changed || !reflect.DeepEqual(live.GetAnnotations(), merged.GetAnnotations())
@@ -152,7 +152,8 @@ func stamp(live, merged *unstructured.Unstructured) {
 	if generation := live.GetGeneration(); changed && generation > 0 {
 		merged.SetGeneration(generation + 1)
 	}
-	before, after := live.GetManagedFields(), merged.GetManagedFields()
+	before := live.GetManagedFields()
+	after := merged.GetManagedFields()
 	sameOwners := len(before) == len(after) && !slices.ContainsFunc(after, func(a metav1.ManagedFieldsEntry) bool {
 		return !slices.ContainsFunc(before, func(b metav1.ManagedFieldsEntry) bool {
 			a.Time = b.Time

@@ -67,7 +67,7 @@ func readGroup(ctx context.Context, c *cluster.Cluster, gv schema.GroupVersion) 
 	return g, nil
 }
 
-// setDefaults finishes an object for which we have no Go type, from its schema.
+// setDefaults sets the defaults of an object for which we have no Go type, from its schema.
 func (g *group) setDefaults(u *unstructured.Unstructured) {
 	metadata := object.MapAt(u.Object, "metadata")
 	for key, value := range metadata {
@@ -76,14 +76,16 @@ func (g *group) setDefaults(u *unstructured.Unstructured) {
 		}
 	}
 	delete(u.Object, "metadata")
-	g.fill(u.Object, g.kinds[u.GroupVersionKind()])
+	g.fillDefaults(u.Object, g.kinds[u.GroupVersionKind()])
 	u.Object["metadata"] = metadata
 	if object.IDOf(u).Is(object.APIService) {
-		finishAPIService(object.MapAt(u.Object, "spec"))
+		apiServiceDefaults(object.MapAt(u.Object, "spec"))
 	}
 }
 
-func (g *group) fill(value any, s *spec.Schema) {
+// fillDefaults gives the absent fields of value their defaults from s, and drops
+// the nulls that s does not allow.
+func (g *group) fillDefaults(value any, s *spec.Schema) {
 	if s == nil {
 		return
 	}
@@ -91,14 +93,14 @@ func (g *group) fill(value any, s *spec.Schema) {
 		s = &s.AllOf[0]
 	}
 	if ref := s.Ref.String(); ref != "" {
-		g.fill(value, g.models[path.Base(ref)])
+		g.fillDefaults(value, g.models[path.Base(ref)])
 		return
 	}
 	switch v := value.(type) {
 	case []any:
 		if s.Items != nil {
 			for _, item := range v {
-				g.fill(item, s.Items.Schema)
+				g.fillDefaults(item, s.Items.Schema)
 			}
 		}
 	case object.Map:
@@ -109,11 +111,11 @@ func (g *group) fill(value any, s *spec.Schema) {
 					v[name] = asUnstructured(property.Default)
 				}
 			}
-			g.fill(v[name], &property)
+			g.fillDefaults(v[name], &property)
 		}
 		if s.AdditionalProperties != nil {
 			for _, item := range v {
-				g.fill(item, s.AdditionalProperties.Schema)
+				g.fillDefaults(item, s.AdditionalProperties.Schema)
 			}
 		}
 	}
@@ -129,7 +131,7 @@ func asUnstructured(value any) any {
 	return out
 }
 
-func finishAPIService(spec object.Map) {
+func apiServiceDefaults(spec object.Map) {
 	if spec["insecureSkipTLSVerify"] == false {
 		delete(spec, "insecureSkipTLSVerify")
 	}
@@ -138,8 +140,8 @@ func finishAPIService(spec object.Map) {
 	}
 }
 
-// memo computes each key's value until that succeeds, and lets different keys
-// proceed together.
+// memo caches a value for each key, but no errors. Callers with the same key share
+// one computation, and do not block those with another.
 type memo[K comparable, V any] struct {
 	mu     sync.Mutex
 	values map[K]func() (V, error)

@@ -45,7 +45,7 @@ func asStored(live, merged *unstructured.Unstructured) (*unstructured.Unstructur
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
-	stored, _ := runtime.DeepCopyJSONValue(settle(live.Object, before, after)).(object.Map)
+	stored, _ := runtime.DeepCopyJSONValue(replay(live.Object, before, after)).(object.Map)
 	return &unstructured.Unstructured{Object: stored}, nil
 }
 
@@ -112,8 +112,9 @@ func empty(value any) bool {
 	return value == nil || v.IsZero() || (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0
 }
 
-// settle makes to live the change that leads from before to after.
-func settle(live, before, after any) any {
+// replay makes to live the change that leads from before to after. Whatever those
+// two agree on keeps live's spelling. The result shares values with its arguments.
+func replay(live, before, after any) any {
 	if reflect.DeepEqual(before, after) {
 		return live
 	}
@@ -130,7 +131,7 @@ func settle(live, before, after any) any {
 		for key, value := range a {
 			old, had := b[key]
 			if _, stored := l[key]; stored && had {
-				out[key] = settle(l[key], old, value)
+				out[key] = replay(l[key], old, value)
 			} else if !had || !reflect.DeepEqual(old, value) {
 				out[key] = value
 			}
@@ -144,7 +145,7 @@ func settle(live, before, after any) any {
 		}
 		out := make([]any, len(a))
 		for i := range a {
-			out[i] = settle(l[i], b[i], a[i])
+			out[i] = replay(l[i], b[i], a[i])
 		}
 		return out
 	}

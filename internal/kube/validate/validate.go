@@ -60,7 +60,8 @@ func Object(crd, obj *unstructured.Unstructured) error {
 		errs = append(errs, field.Forbidden(field.NewPath(path), "field not declared in schema"))
 	}
 	s.Default(content)
-	if errs = append(errs, s.Check(context.Background(), content, nil)...); len(errs) > 0 {
+	errs = append(errs, s.Check(context.Background(), content, nil)...)
+	if len(errs) > 0 {
 		return apierrors.NewInvalid(kind.GroupKind(), obj.GetName(), errs)
 	}
 	return nil
@@ -138,7 +139,8 @@ func (s *Schema) Check(ctx context.Context, obj, old object.Map) field.ErrorList
 	} else {
 		pair := common.NewCorrelatedObject(obj, old, &model.Structural{Structural: s.Structural})
 		errs = validation.ValidateCustomResourceUpdate(nil, obj, old, s.openAPI, validation.WithRatcheting(pair))
-		previous, options = old, []cel.Option{cel.WithRatcheting(pair)}
+		previous = old
+		options = []cel.Option{cel.WithRatcheting(pair)}
 	}
 	errs = append(errs, objectmeta.Validate(ctx, nil, obj, s.Structural, false)...)
 	if old == nil || len(listtype.ValidateListSetsAndMaps(nil, s.Structural, old)) == 0 {

@@ -67,16 +67,27 @@ func (c *changes) compare(path Pattern, before, after any) {
 	case wasMap && isMap:
 		c.compareMaps(path, beforeMap, afterMap)
 	case wasMap && after == nil || isMap && before == nil:
-		// A map comes and goes with its entries, so those are the change.
 		if path[len(path)-1].item {
-			c.found = append(c.found, Change{path, before, after})
-		} else if c.compareMaps(path, beforeMap, afterMap); len(c.found) == found && !c.removalsOnly {
-			c.found = append(c.found, Change{path, before, after})
+			c.add(path, before, after) // A list item comes and goes as one piece.
+			return
 		}
-	case (wasList || before == nil) && (isList || after == nil) && c.compareLists(path, beforeList, afterList):
+		// Any other map comes and goes with its entries, so those are the change.
+		c.compareMaps(path, beforeMap, afterMap)
+		if len(c.found) == found && !c.removalsOnly {
+			c.add(path, before, after)
+		}
+	case (wasList || before == nil) && (isList || after == nil):
+		byItem := c.compareLists(path, beforeList, afterList)
+		if !byItem {
+			c.add(path, before, after)
+		}
 	default:
-		c.found = append(c.found, Change{path, before, after})
+		c.add(path, before, after)
 	}
+}
+
+func (c *changes) add(path Pattern, before, after any) {
+	c.found = append(c.found, Change{path, before, after})
 }
 
 func (c *changes) compareMaps(path Pattern, before, after object.Map) {
@@ -89,7 +100,8 @@ func (c *changes) compareMaps(path Pattern, before, after object.Map) {
 func (c *changes) compareLists(path Pattern, before, after []any) bool {
 	found := len(c.found)
 	for _, name := range listKeys {
-		beforeKeys, afterKeys := keysOf(before, name), keysOf(after, name)
+		beforeKeys := keysOf(before, name)
+		afterKeys := keysOf(after, name)
 		if len(beforeKeys) != len(before) || len(afterKeys) != len(after) {
 			continue
 		}
@@ -122,6 +134,7 @@ func keysOf(list []any, name string) object.Map {
 	return byKey
 }
 
+// names returns the keys that either map has, sorted.
 func names(a, b object.Map) []string {
 	all := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
 	slices.Sort(all)

@@ -107,7 +107,9 @@ func (o Owners) union() *fieldpath.Set {
 
 // cursor is a position in a field set, moved in step with a walk over values.
 type cursor struct {
-	member   bool
+	// member says that the set lists this position itself.
+	member bool
+	// children is what the set lists below it, or nil.
 	children *fieldpath.Set
 }
 
@@ -152,7 +154,8 @@ func (c cursor) follow(m object.Map, path Pattern) (cursor, int) {
 		if c.leaf() {
 			return c, depth
 		}
-		if v = s.pick(v); s.item {
+		v = s.pick(v)
+		if s.item {
 			c = c.item(v)
 		} else {
 			c = c.field(s.name)
@@ -173,11 +176,14 @@ func identifies(e fieldpath.PathElement, item any) bool {
 	}
 	given := false
 	for _, f := range *e.Key {
-		if v, ok := m[f.Name]; ok {
-			if given = true; !value.Equals(f.Value, value.NewValueInterface(v)) {
-				return false
-			}
+		v, ok := m[f.Name]
+		if !ok {
+			continue
 		}
+		if !value.Equals(f.Value, value.NewValueInterface(v)) {
+			return false
+		}
+		given = true
 	}
 	return given
 }

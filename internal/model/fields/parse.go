@@ -13,7 +13,8 @@ import (
 func ParsePatterns(text string) ([]Pattern, error) {
 	var patterns []Pattern
 	for _, part := range splitOutside(text, ",\n") {
-		if part = strings.TrimSpace(part); part == "" {
+		part = strings.TrimSpace(part)
+		if part == "" {
 			continue
 		}
 		p, err := ParsePattern(part)
@@ -70,14 +71,15 @@ func parseDotted(rest string) (Pattern, error) {
 			if err != nil {
 				return nil, err
 			}
-			p, rest = append(p, s), rest[len(inside)+2:]
+			p = append(p, s)
+			rest = rest[len(inside)+2:]
 			continue
 		}
 		if len(p) > 0 {
-			var dot bool
-			if rest, dot = strings.CutPrefix(rest, "."); !dot {
+			if rest[0] != '.' {
 				return nil, errors.New("a . or [ must follow ]")
 			}
+			rest = rest[1:]
 		}
 		end := strings.IndexAny(rest, ".[")
 		if end < 0 || p.atFlatMap() {
@@ -86,7 +88,8 @@ func parseDotted(rest string) (Pattern, error) {
 		if name := rest[:end]; name == "" || strings.ContainsAny(name, "[] \t\r\n\"'=,") {
 			return nil, fmt.Errorf("%q is no field name", name)
 		}
-		p, rest = append(p, segment{name: rest[:end]}), rest[end:]
+		p = append(p, segment{name: rest[:end]})
+		rest = rest[end:]
 	}
 	return p, nil
 }
@@ -106,7 +109,8 @@ func parseBracket(inside string) (segment, error) {
 	}
 	for _, pair := range splitOutside(inside, ",") {
 		name, value, ok := strings.Cut(pair, "=")
-		if name = strings.TrimSpace(name); !ok || !plainName.MatchString(name) {
+		name = strings.TrimSpace(name)
+		if !ok || !plainName.MatchString(name) {
 			return s, fmt.Errorf("[%s] is not *, a position, a quoted name or key=value", inside)
 		}
 		value, err := unquote(strings.TrimSpace(value))
@@ -138,7 +142,7 @@ func unquote(text string) (string, error) {
 func splitOutside(text, separators string) []string {
 	var parts []string
 	var quote byte
-	depth, start := 0, 0
+	var depth, start int
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case quote == '"' && c == '\\':
@@ -150,7 +154,8 @@ func splitOutside(text, separators string) []string {
 		case c == '"' || c == '\'':
 			quote = c
 		case depth == 0 && strings.IndexByte(separators, c) >= 0:
-			parts, start = append(parts, text[start:i]), i+1
+			parts = append(parts, text[start:i])
+			start = i + 1
 		case c == '[':
 			depth++
 		case c == ']':

@@ -124,7 +124,8 @@ func Glob(pattern, text string) bool {
 	text, ok := strings.CutPrefix(text, head)
 	for ok {
 		var part string
-		if part, rest, wild = strings.Cut(rest, "*"); !wild {
+		part, rest, wild = strings.Cut(rest, "*")
+		if !wild {
 			return strings.HasSuffix(text, part)
 		}
 		_, text, ok = strings.Cut(text, part)

@@ -45,12 +45,15 @@ func Yield(want, live object.Map, owners Owners, manager string, rules []Rule) o
 			meta[name] = v
 		}
 	}
-	out["apiVersion"], out["kind"], out["metadata"] = want["apiVersion"], want["kind"], meta
+	out["apiVersion"] = want["apiVersion"]
+	out["kind"] = want["kind"]
+	out["metadata"] = meta
 	return out
 }
 
 // position is the state of the walk at one value.
 type position struct {
+	// ours is in the set of the manager that applies, and all in the union of every set.
 	ours, all cursor
 	atomic    bool // inside a value that is owned as one piece
 	rules     []match
@@ -58,10 +61,13 @@ type position struct {
 
 // match is a Rule whose Path has matched up to here.
 type match struct {
-	rest  Pattern
+	// rest is what is left of the Path. Empty, it selects all below.
+	rest Pattern
+	// rival is in the set of the Rule's Manager, or nil if it names none.
 	rival *cursor
 }
 
+// step moves to a child, and keeps the rules that still apply there.
 func (at position) step(matches func(segment) bool, move func(cursor) cursor) position {
 	next := position{ours: move(at.ours), all: move(at.all), atomic: at.atomic || at.all.leaf()}
 	for _, m := range at.rules {
@@ -204,8 +210,8 @@ func extract(live any, ours, all cursor) any {
 	case object.Map:
 		out := object.Map{}
 		for name, v := range live {
-			if v = extract(v, ours.field(name), all.field(name)); v != nil {
-				out[name] = v
+			if part := extract(v, ours.field(name), all.field(name)); part != nil {
+				out[name] = part
 			}
 		}
 		return out

@@ -15,11 +15,14 @@ import (
 // neighbour is a tool that applies objects and prunes them. Its first mark names
 // what, within the tool, owns an object.
 type neighbour struct {
-	tool, unit  string
+	// unit is the tool's word for what we call a bundle.
+	tool, unit string
+	// labels and annotations are the marks that it puts on what it applies.
 	labels      []string
 	annotations []string
 	// managers prove ownership by themselves: Argo CD puts no mark on a CRD.
-	managers   []string
+	managers []string
+	// clientSide says that it may apply without server-side apply.
 	clientSide bool
 }
 
@@ -81,6 +84,7 @@ func Applied(meta *metav1.ObjectMeta, bundle string) bool {
 	return bundle != "" && meta.Labels[object.BundleLabel] == bundle && entryOf(meta, bundle) >= 0
 }
 
+// entryOf returns the index of a bundle's server-side apply in managedFields, or -1.
 func entryOf(meta *metav1.ObjectMeta, bundle string) int {
 	manager := object.Manager(bundle)
 	return slices.IndexFunc(meta.ManagedFields, func(e metav1.ManagedFieldsEntry) bool { return fields.AppliedBy(e, manager) })
@@ -134,7 +138,7 @@ func Kubectl(manager string) bool { return strings.HasPrefix(manager, "kubectl")
 
 // KeepMark returns the label or annotation that says never to prune the object, or "".
 func KeepMark(meta *metav1.ObjectMeta) string {
-	for _, mark := range [][2]string{
+	for _, mark := range []struct{ key, value string }{
 		{object.PruneAnnotation, "false"},
 		{"helm.sh/resource-policy", "keep"},
 		{"kustomize.toolkit.fluxcd.io/prune", "disabled"},
@@ -145,10 +149,9 @@ func KeepMark(meta *metav1.ObjectMeta) string {
 		{"argocd.argoproj.io/sync-options", "Delete=false"},
 		{"argocd.argoproj.io/sync-options", "Delete=confirm"},
 	} {
-		key, want := mark[0], mark[1]
-		for _, value := range append(strings.Split(meta.Annotations[key], ","), meta.Labels[key]) {
-			if strings.EqualFold(strings.TrimSpace(value), want) {
-				return key + ": " + want
+		for _, value := range append(strings.Split(meta.Annotations[mark.key], ","), meta.Labels[mark.key]) {
+			if strings.EqualFold(strings.TrimSpace(value), mark.value) {
+				return mark.key + ": " + mark.value
 			}
 		}
 	}

@@ -10,12 +10,13 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// Object returns u as it should be applied, and warnings that follow its name.
+// Object returns u as it should be applied, and warnings to print after its name.
 // It returns u itself if there is nothing to change, and never modifies it.
 func Object(u *unstructured.Unstructured) (*unstructured.Unstructured, []string, error) {
 	id := object.IDOf(u)
@@ -58,7 +59,8 @@ type draft struct {
 
 func (d *draft) edit() object.Map {
 	if !d.copied {
-		d.Map, d.copied = (&unstructured.Unstructured{Object: d.Map}).DeepCopy().Object, true
+		d.Map = runtime.DeepCopyJSON(d.Map)
+		d.copied = true
 	}
 	return d.Map
 }

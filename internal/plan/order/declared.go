@@ -18,16 +18,19 @@ const (
 	waveAnnotation      = "argocd.argoproj.io/sync-wave"
 )
 
+// addDeclared adds the edges that depends-on and sync-wave annotations ask for.
 func (g *Graph) addDeclared() error {
 	var errs []error
 	waves := map[int][]int{}
 	for i, o := range g.objects {
 		wave, err := waveOf(o.Object)
-		if err = errors.Join(err, g.addDependsOn(i)); err != nil {
+		err = errors.Join(err, g.addDependsOn(i))
+		if err != nil {
 			errs = append(errs, fmt.Errorf("%s (%s): %w", g.IDs[i], o.Origin, err))
 		}
-		// What merely makes room for other objects is in no wave unless it says so.
-		if room := g.IDs[i].Is(object.Namespace) || g.IDs[i].Is(object.CRD); !room || object.Annotation(o.Object, waveAnnotation) != "" {
+		// Objects of any wave may need a Namespace or CRD, so that is in no wave unless it says so.
+		prerequisite := g.IDs[i].Is(object.Namespace) || g.IDs[i].Is(object.CRD)
+		if !prerequisite || object.Annotation(o.Object, waveAnnotation) != "" {
 			waves[wave] = append(waves[wave], i)
 		}
 	}

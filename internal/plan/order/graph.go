@@ -11,18 +11,19 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 )
 
-// Bond is why one object comes after another, and so how firmly.
+// Bond is the type of an edge: why one object comes after another, and so whether
+// the edge may be dropped to break a cycle.
 type Bond int
 
 const (
 	// Requires means that the object cannot work until the other is written.
 	Requires Bond = iota
-	// Uses is Requires, but gives way if it would close a cycle.
+	// Uses is Requires, but is dropped if it would close a cycle.
 	Uses
-	// Follows only orders two writes that can both happen now, and gives way like Uses.
+	// Follows only orders two writes that can both happen now, and is dropped like Uses.
 	Follows
 	// Calls means that the other is the backend of a webhook that covers the object, and
-	// should be ready. It gives way like Uses.
+	// should be ready. It is dropped like Uses.
 	Calls
 	// Protects means that the other must be ready, or this webhook would lock out its pods.
 	Protects
@@ -30,7 +31,8 @@ const (
 	Declared
 )
 
-func (b Bond) givesWay() bool { return b == Uses || b == Follows || b == Calls }
+// soft reports whether an edge is dropped if it is part of a cycle.
+func (b Bond) soft() bool { return b == Uses || b == Follows || b == Calls }
 
 // Edge leads from a node to one that it comes after.
 type Edge struct {
@@ -67,7 +69,8 @@ func Build(objects []bundle.Object, namespaceLabels func(name string) map[string
 	}
 	for i, o := range objects {
 		id := o.ID()
-		g.IDs[i], g.index[id] = id, i
+		g.IDs[i] = id
+		g.index[id] = i
 		g.byKind[id.GroupKind()] = append(g.byKind[id.GroupKind()], i)
 	}
 	g.addReferences()
@@ -88,6 +91,8 @@ func (g *Graph) Index(id object.ID) (int, bool) {
 	return i, ok
 }
 
+// link puts from after to, once. The end of a sync wave may have thousands of edges
+// and gets none twice, so it is spared the search.
 func (g *Graph) link(from, to int, bond Bond) {
 	if e := (Edge{to, bond}); from != to && (from >= len(g.IDs) || !slices.Contains(g.Edges[from], e)) {
 		g.Edges[from] = append(g.Edges[from], e)

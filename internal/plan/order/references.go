@@ -12,8 +12,8 @@ import (
 
 var (
 	storageClass = schema.GroupKind{Group: "storage.k8s.io", Kind: "StorageClass"}
-	// podShapers change or admit pods as they are created.
-	podShapers = []schema.GroupKind{{Kind: "LimitRange"}, {Kind: "ResourceQuota"}}
+	// podPolicies change or admit pods as they are created.
+	podPolicies = []schema.GroupKind{{Kind: "LimitRange"}, {Kind: "ResourceQuota"}}
 )
 
 // DefinedKind returns the kind that a CRD defines.
@@ -30,10 +30,10 @@ func (g *Graph) addReferences() {
 	for _, i := range g.byKind[object.CRD] {
 		crds[DefinedKind(g.objects[i].Object)] = i
 	}
-	shapers := map[string][]int{}
-	for _, kind := range podShapers {
+	policies := map[string][]int{}
+	for _, kind := range podPolicies {
 		for _, i := range g.byKind[kind] {
-			shapers[g.IDs[i].Namespace] = append(shapers[g.IDs[i].Namespace], i)
+			policies[g.IDs[i].Namespace] = append(policies[g.IDs[i].Namespace], i)
 		}
 	}
 	for i, id := range g.IDs {
@@ -53,8 +53,8 @@ func (g *Graph) addReferences() {
 		}
 		if template := g.podTemplate(i); template != nil {
 			g.addPod(i, object.MapAt(template, "spec"))
-			for _, shaper := range shapers[id.Namespace] {
-				g.link(i, shaper, Follows)
+			for _, policy := range policies[id.Namespace] {
+				g.link(i, policy, Follows)
 			}
 		}
 		for _, n := range o.Needs {
@@ -190,10 +190,12 @@ func (g *Graph) Operator(crd int) []int {
 	var all []int
 	operators := g.ConversionBackend(crd)
 	for i := range g.IDs {
-		if g.podTemplate(i) != nil {
-			if all = append(all, i); g.operates(i, crd) || slices.Contains(g.objects[i].Needs, task.Need{Object: g.IDs[crd]}) {
-				operators = append(operators, i)
-			}
+		if g.podTemplate(i) == nil {
+			continue
+		}
+		all = append(all, i)
+		if g.operates(i, crd) || slices.Contains(g.objects[i].Needs, task.Need{Object: g.IDs[crd]}) {
+			operators = append(operators, i)
 		}
 	}
 	if len(operators) == 0 {

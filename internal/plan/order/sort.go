@@ -9,11 +9,11 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// sort fills Sorted. Inside a cycle, the edges that we only inferred give way,
+// sort fills Sorted. Inside a cycle, the edges that we only inferred are dropped,
 // weakest first; a cycle that is left then is the author's, and an error.
 func (g *Graph) sort() error {
 	parts := g.components()
-	for _, weak := range []func(Bond) bool{func(b Bond) bool { return b == Follows }, Bond.givesWay} {
+	for _, weak := range []func(Bond) bool{func(b Bond) bool { return b == Follows }, Bond.soft} {
 		if len(parts) == len(g.Edges) {
 			break
 		}
@@ -61,7 +61,8 @@ func (g *Graph) components() [][]int {
 		}
 		if low == depth[i] {
 			part := slices.Clone(stack[low-1:])
-			parts, stack = append(parts, part), stack[:low-1]
+			parts = append(parts, part)
+			stack = stack[:low-1]
 			for _, j := range part {
 				depth[j] = placed
 			}
