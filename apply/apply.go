@@ -12,7 +12,6 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/diff"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
-	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
@@ -52,9 +51,9 @@ type Result struct {
 // all that can be applied, and returns a result for every object even if it also
 // returns an error, which joins one for each thing that failed or is not ready.
 func Run(ctx context.Context, cfg *rest.Config, p *diff.Plan, opts Options) ([]Result, error) {
-	var previewed *plans.Previewed
+	var previewed *reconcile.Previewed
 	if p != nil {
-		previewed = handoff.Get[plans.Previewed](p)
+		previewed = handoff.Get[reconcile.Previewed](p)
 	}
 	if previewed == nil || cfg == nil {
 		return nil, errors.New("applying needs a rest.Config, and a plan that diff.Compute returned")
@@ -64,14 +63,15 @@ func Run(ctx context.Context, cfg *rest.Config, p *diff.Plan, opts Options) ([]R
 		return nil, err
 	}
 	how := previewed.Options
-	how.ReadOnly, how.NoWait, how.Timeout = false, opts.NoWait, cmp.Or(opts.Timeout, reconcile.DefaultTimeout)
+	how.NoWait = opts.NoWait
+	how.Timeout = cmp.Or(opts.Timeout, reconcile.DefaultTimeout)
 	how.Vet = func(now *plan.Plan) error {
 		i := slices.IndexFunc(previewed.Plans, func(then *plan.Plan) bool { return then.Bundle.Spec.Name == now.Bundle.Spec.Name })
 		return within(now, previewed.Plans[i])
 	}
 	var results []Result
 	var errs []error
-	for _, r := range reconcile.Sync(ctx, c, reconcile.Revision{Bundles: previewed.Bundles}, how) {
+	for _, r := range reconcile.Sync(ctx, c, previewed.Revision, how) {
 		for _, o := range r.Objects {
 			results = append(results, Result{r.Bundle, diff.Object(o.ID), string(o.Verb), o.Detail, o.Unready})
 		}

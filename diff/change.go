@@ -14,6 +14,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
@@ -24,7 +25,7 @@ const maskedNote = "may hold a value that its chart looks up or generates"
 // actions leaves out Unchanged, and Move, which the other bundle's plan shows.
 var actions = map[plan.Action]Action{
 	plan.Create: Create, plan.Update: Update, plan.Replace: Replace, plan.Prune: Prune,
-	plan.Keep: Keep, plan.Release: Keep, plan.Skip: Skip, plan.Unknown: Unknown,
+	plan.Keep: Keep, plan.Release: Keep, plan.Skip: Skip, plan.Report: Skip, plan.Unknown: Unknown,
 }
 
 // publisher is the one way from the planner's plans, which hold whole objects,
@@ -38,7 +39,7 @@ func publish(mode Mode, plans []*plan.Plan) *Plan {
 	var objects []*unstructured.Unstructured
 	for _, p := range plans {
 		for _, s := range slices.Concat(p.Steps, p.Prunes) {
-			objects = append(objects, s.Object.Unstructured, s.Before)
+			objects = append(objects, s.Object.Unstructured, s.Preview.Before)
 		}
 	}
 	pub := publisher{mode, mask.NewSecrets(objects, mask.Distinctive)}
@@ -59,7 +60,8 @@ func (pub publisher) bundle(p *plan.Plan) Bundle {
 			b.Unchanged++
 		case s.Action == plan.Move, s.Action == plan.Release && s.Note == "":
 		default:
-			steps, said[s.ID.String()+" "+s.Note] = append(steps, s), true
+			steps = append(steps, s)
+			said[s.ID.String()+" "+s.Note] = true
 		}
 	}
 	b.Changes = make([]Change, len(steps))
@@ -75,13 +77,15 @@ func (pub publisher) bundle(p *plan.Plan) Bundle {
 			t.Details = slices.Concat(t.Details, pub.commands(p.Bundle.Objects, s.Task.Writes))
 		}
 		// Storing generated values is no difference: what uses new ones shows by itself.
-		if t.Refusal = pub.refusal(s.Err, s.ID); t.Refusal != nil || s.Task.Kind != task.Generated {
+		t.Refusal = pub.refusal(s.Err, s.ID)
+		if t.Refusal != nil || s.Task.Kind != task.Generated {
 			b.Tasks = append(b.Tasks, t)
 		}
 	}
 	for _, text := range slices.Concat(p.Warnings, p.Notes) {
 		if !said[text] {
-			b.Warnings, said[text] = append(b.Warnings, pub.known.Scrub(text)), true
+			b.Warnings = append(b.Warnings, pub.known.Scrub(text))
+			said[text] = true
 		}
 	}
 	for _, err := range problem.Split(p.Refusal) {
@@ -126,14 +130,14 @@ func (pub publisher) refusal(err error, about object.ID) *Refusal {
 func (pub publisher) change(s *plan.Step) Change {
 	c := Change{
 		Object: Object(s.ID), Action: actions[s.Action], Source: s.Object.Origin.String(),
-		Restarts: s.Restarts, WaitsFor: s.Missing, Refusal: pub.refusal(s.Err, s.ID),
+		Restarts: s.Preview.Restarts, WaitsFor: s.Preview.Missing, Refusal: pub.refusal(s.Err, s.ID),
 	}
 	if c.Action == "" {
 		c.Action = Unknown
 	}
 	if c.Refusal != nil {
 		c.Restarts = false
-		c.Refusal.Message = mask.NewSecrets([]*unstructured.Unstructured{s.Object.Unstructured, s.Before}, mask.Quotable).Scrub(c.Refusal.Message)
+		c.Refusal.Message = mask.NewSecrets([]*unstructured.Unstructured{s.Object.Unstructured, s.Preview.Before}, mask.Quotable).Scrub(c.Refusal.Message)
 	}
 	if s.Note != "" {
 		c.Notes = append(c.Notes, s.Note)
@@ -147,8 +151,8 @@ func (pub publisher) change(s *plan.Step) Change {
 	}
 	c.Drift = s.Cause == plan.Repair
 	// The mode already says that of every object.
-	if s.Unchecked != plan.NoDryRun {
-		c.Unchecked = s.Unchecked
+	if s.Preview.Unchecked != plan.NoDryRun {
+		c.Unchecked = s.Preview.Unchecked
 	}
 	for _, d := range s.Drift {
 		if d.Manager != "" && !slices.Contains(c.ChangedBy, d.Manager) {
@@ -156,7 +160,7 @@ func (pub publisher) change(s *plan.Step) Change {
 		}
 	}
 	if !c.Drift && len(s.Drift) > 0 {
-		c.Notes = append(c.Notes, "also repairs drift: "+pub.known.Scrub(plan.DescribeDrift(s.Drift)))
+		c.Notes = append(c.Notes, "also repairs drift: "+pub.known.Scrub(result.DescribeDrift(s.Drift)))
 	}
 	pub.show(&c, s)
 	return c
@@ -212,12 +216,12 @@ func (pub publisher) sides(s *plan.Step) (before, after object.Map) {
 	switch {
 	case s.Action == plan.Create:
 		after = hunk.Content(s.Object.Unstructured)
-	case s.Before == nil:
-	case s.After == nil || s.After.GetUID() == "":
+	case s.Preview.Before == nil:
+	case s.Preview.After == nil || s.Preview.After.GetUID() == "":
 		// With no merged object to compare, what others added must not look removed.
-		before, after = hunk.Applied(s.Before), hunk.Content(s.After)
+		before, after = hunk.Applied(s.Preview.Before), hunk.Content(s.Preview.After)
 	default:
-		before, after = hunk.Content(s.Before), hunk.Content(s.After)
+		before, after = hunk.Content(s.Preview.Before), hunk.Content(s.Preview.After)
 	}
 	return before, after
 }

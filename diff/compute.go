@@ -6,20 +6,15 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
-	"github.com/evenkeel-dev/evenkeel/internal/handoff/bundles"
-	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	renderer "github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/render"
 )
 
@@ -48,21 +43,21 @@ type Options struct {
 	optionsBox
 }
 
-func (o Options) request(cfg *rest.Config) (*plans.Request, error) {
-	if given := handoff.Get[plans.Request](o); given != nil {
+func (o Options) request(cfg *rest.Config) (*reconcile.Request, error) {
+	if given := handoff.Get[reconcile.Request](o); given != nil {
 		return given, nil
 	}
 	if cfg == nil {
 		return nil, errors.New("no cluster to compare with: the rest.Config is nil")
 	}
-	opts := reconcile.Options{Only: o.Only, Verify: o.Verify, Options: plan.Options{
-		Adopt: o.Adopt, AllowMassPrune: o.AllowMassPrune, AllowDataLoss: o.AllowDataLoss, ReadOnly: o.ReadOnly,
+	opts := reconcile.Options{Only: o.Only, Verify: o.Verify, ReadOnly: o.ReadOnly, Options: plan.Options{
+		Adopt: o.Adopt, AllowMassPrune: o.AllowMassPrune, AllowDataLoss: o.AllowDataLoss,
 	}}
 	if o.NoPrune {
 		opts.Prune = plan.PruneNever
 	}
 	c, err := cluster.Connect(cfg, o.StateNamespace)
-	return &plans.Request{Cluster: c, Options: opts}, err
+	return &reconcile.Request{Cluster: c, Options: opts}, err
 }
 
 // Compute returns what a sync of the bundles would do to a cluster. It writes
@@ -73,69 +68,41 @@ func Compute(ctx context.Context, cfg *rest.Config, rendered []render.Bundle, op
 	if err != nil {
 		return nil, err
 	}
-	c := request.Cluster
-	in := &plans.Previewed{Bundles: bundles.Unwrap(rendered), Options: request.Options, StateNamespace: c.StateNamespace}
 	named := func(name string) bool {
-		return slices.ContainsFunc(in.Bundles, func(b *bundle.Bundle) bool { return b.Spec.Name == name })
+		return slices.ContainsFunc(rendered, func(b render.Bundle) bool { return b.Name == name })
 	}
 	if named("") {
 		return nil, problem.Hint(errors.New("a bundle needs a name before it meets a cluster"), "set its Name")
 	}
-	if only := in.Options.Only; only != "" && !named(only) {
+	if only := request.Options.Only; only != "" && !named(only) {
 		return nil, fmt.Errorf("there is no bundle named %q", only)
 	}
-	// Without this, a cluster that cannot be reached would show as a refusal of each bundle.
-	if _, err = c.Resources(ctx); err != nil {
-		return nil, err
-	}
-	if in.Plans, err = reconcile.Preview(ctx, c, in.Bundles, in.Options); err != nil {
+	previewed, err := reconcile.Preview(ctx, draftsOf(rendered), *request)
+	if err != nil {
 		return nil, err
 	}
 	mode := ModeDryRun
-	for _, p := range in.Plans {
-		as, err := in.Options.Access.Connect(c, p.Bundle.Spec)
-		if err != nil {
-			continue // It is the plan's refusal.
-		}
-		readPruned(ctx, as, p)
-		if mode == ModeDryRun && (in.Options.ReadOnly || p.ReadOnly || onlyReads(ctx, as, p)) {
-			mode = ModeReadOnly
-		}
+	if previewed.ReadOnly {
+		mode = ModeReadOnly
 	}
-	out := publish(mode, in.Plans)
-	handoff.Put(out, in)
-	return out, ctx.Err()
+	out := publish(mode, previewed.Plans)
+	handoff.Put(out, previewed)
+	return out, nil
 }
 
-// readPruned fetches the objects that the plan deletes, which it knows by their
-// metadata only. One that cannot be read is shown by name.
-func readPruned(ctx context.Context, c *cluster.Cluster, p *plan.Plan) {
-	var g errgroup.Group
-	g.SetLimit(plan.Concurrency)
-	for _, s := range p.Prunes {
-		if s.Action == plan.Prune && s.Live != nil && !s.Masked {
-			g.Go(func() (err error) {
-				s.Before, err = c.Client(s.Resource, s.ID.Namespace).Get(ctx, s.ID.Name, metav1.GetOptions{})
-				return err
+// draftsOf takes what the caller can see from the public fields, and the rest from their boxes.
+func draftsOf(bundles []render.Bundle) []renderer.Draft {
+	drafts := make([]renderer.Draft, len(bundles))
+	for i, b := range bundles {
+		drafts[i] = renderer.Draft{
+			Loaded: handoff.Get[renderer.Loaded](b),
+			Name:   b.Name, Namespace: b.Namespace, Revision: b.Revision, Warnings: b.Warnings, Err: b.Err,
+		}
+		for _, o := range b.Objects {
+			drafts[i].Objects = append(drafts[i].Objects, renderer.DraftObject{
+				Loaded: handoff.Get[bundle.Object](o), Content: o.Unstructured, Origin: bundle.Origin{File: o.File, Line: o.Line},
 			})
 		}
 	}
-	_ = g.Wait()
-}
-
-// onlyReads reports whether a dry run would be forbidden, so that the mode is
-// stated rightly also for a plan that needed none.
-func onlyReads(ctx context.Context, c *cluster.Cluster, p *plan.Plan) bool {
-	i := slices.IndexFunc(p.Steps, func(s *plan.Step) bool { return s.Resource.Kind != "" && !s.Implicit })
-	client, err := authorizationclient.NewForConfigAndClient(c.Config, c.HTTP)
-	if i < 0 || err != nil {
-		return false
-	}
-	s := p.Steps[i]
-	review, err := client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: "patch", Group: s.Resource.Group, Resource: s.Resource.Resource, Namespace: s.ID.Namespace, Name: s.ID.Name,
-		}},
-	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	return err == nil && !review.Status.Allowed
+	return drafts
 }

@@ -67,7 +67,8 @@ func TestAMaskedObjectShowsOnlyKnownPaths(t *testing.T) {
 	}
 	git := with("marlinspike", "b")
 	git.Masked = with("", "b").Unstructured
-	step := &plan.Step{ID: git.ID(), Object: git, Action: plan.Update, Masked: true, Before: with("swordfish", "a").Unstructured, After: git.Unstructured}
+	step := &plan.Step{Object: git, Action: plan.Update, Masked: true, Preview: plan.Preview{Before: with("swordfish", "a").Unstructured, After: git.Unstructured}}
+	step.ID = git.ID()
 	c := publisher{ModeDryRun, mask.NewSecrets(nil, mask.Distinctive)}.change(step)
 	const container = "spec.template.spec.containers[name=web]"
 	if got, want := strings.Join(c.Fields, " "), "metadata.labels "+container+".env "+container+".env[name=TOKEN].value "+container+".image"; got != want || c.Diff != "" {

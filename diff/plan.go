@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
-	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 )
 
 // Version is the version of a Plan's JSON. Within a version, fields and values
@@ -25,8 +25,8 @@ type Plan struct {
 }
 
 type (
-	planBox    = handoff.Box[plans.Previewed]
-	optionsBox = handoff.Box[plans.Request]
+	planBox    = handoff.Box[reconcile.Previewed]
+	optionsBox = handoff.Box[reconcile.Request]
 )
 
 // Mode says how a Plan was worked out.

@@ -1,8 +1,8 @@
 package diff
 
 import (
-	"github.com/evenkeel-dev/evenkeel/internal/handoff/bundles"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
+	renderer "github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/render"
 )
 
@@ -11,11 +11,11 @@ import (
 // stored objects. Bundles are paired by name. Package apply cannot carry out
 // the result.
 func Revisions(base, head []render.Bundle) *Plan {
-	before, after := bundles.Unwrap(base), bundles.Unwrap(head)
+	before := renderer.Accept(draftsOf(base)).Bundles()
+	after := renderer.Accept(draftsOf(head)).Bundles()
 	// A change that adds or removes evenkeel.yaml leaves one side without a name.
 	if len(before) == 1 && len(after) == 1 && (before[0].Spec.Name == "" || after[0].Spec.Name == "") {
-		renamed := *before[0]
-		renamed.Spec.Name, before[0] = after[0].Spec.Name, &renamed
+		before[0].Spec.Name = after[0].Spec.Name
 	}
 	p := publish(ModeRevisions, plan.Between(before, after))
 	for i := range p.Bundles {

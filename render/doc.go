@@ -21,4 +21,11 @@
 // Packages diff and apply take the result. You may edit it first, or build a
 // Bundle yourself. Edit a loaded value in place, or copy it whole: it also
 // carries what has no field here, such as its ignore rules and its repository.
+//
+// A chart comes out as `helm template` prints it, with fresh random values.
+// diff.Compute renders it again for the cluster, as a sync does: it then has the
+// cluster's capabilities and lookups, the values that it generated before, and its
+// hooks. Your edits are made to that render too, field by field. An object that
+// only the second render has is not edited, and a generated value that you copy
+// elsewhere stays the one that Load made up.
 package render

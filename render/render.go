@@ -2,6 +2,7 @@ package render
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -30,6 +31,9 @@ type Options struct {
 	// Name and Namespace describe the bundle of a source without an
 	// evenkeel.yaml. Everything else about a bundle is set in that file.
 	Name, Namespace string
+
+	// optionsBox lets the command line give every option that it has.
+	optionsBox
 }
 
 // Bundle is a set of objects that is applied, and pruned, under one name.
@@ -60,39 +64,57 @@ type Object struct {
 }
 
 type (
-	bundleBox = handoff.Box[handoff.Bundle]
-	objectBox = handoff.Box[bundle.Object]
+	optionsBox = handoff.Box[renderer.Request]
+	bundleBox  = handoff.Box[renderer.Loaded]
+	objectBox  = handoff.Box[bundle.Object]
 )
 
 // Load renders a source: a directory, a file or a git URL. It returns the
 // bundles in an order in which each follows those it depends on. The error is
 // about the source as a whole; a bundle's own is in its Err.
 func Load(ctx context.Context, source string, opts Options) ([]Bundle, error) {
-	opened, err := src.Open(source, src.Options{Ref: opts.Ref, Path: opts.Path, CacheDir: opts.CacheDir, Auth: src.Auth{Token: opts.Token}})
+	request, err := opts.request(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	set, err := renderer.Load(ctx, request.Tree, request.Options)
+	if err != nil {
+		return nil, err
+	}
+	bundles := make([]Bundle, len(set))
+	for i := range set {
+		bundles[i] = publish(&set[i])
+	}
+	return bundles, nil
+}
+
+func (o Options) request(ctx context.Context, source string) (*renderer.Request, error) {
+	if given := handoff.Get[renderer.Request](o); given != nil {
+		return given, nil
+	}
+	opened, err := src.Open(source, src.Options{Ref: o.Ref, Path: o.Path, CacheDir: o.CacheDir, Auth: src.Auth{Token: o.Token}})
 	if err != nil {
 		return nil, err
 	}
 	tree, err := opened.Fetch(ctx)
-	if err != nil {
-		return nil, err
-	}
-	loaded, err := renderer.Bundles(ctx, tree, renderer.Options{
-		Bundle:           config.Bundle{Name: opts.Name, Namespace: opts.Namespace},
-		CacheDir:         opts.CacheDir,
-		AllowRemoteBases: opts.AllowRemoteBases,
-	})
-	if err != nil {
-		return nil, err
-	}
-	bundles := make([]Bundle, len(loaded))
-	for i, b := range loaded {
-		bundles[i] = Bundle{Name: b.Spec.Name, Namespace: b.Spec.Namespace, Revision: b.Revision, Warnings: b.Warnings, Err: b.Err}
-		handoff.Put(&bundles[i], &handoff.Bundle{Bundle: b})
-		for j, o := range b.Objects {
-			public := Object{Unstructured: o.Unstructured, File: o.Origin.File, Line: o.Origin.Line}
-			handoff.Put(&public, &b.Objects[j])
-			bundles[i].Objects = append(bundles[i].Objects, public)
+	return &renderer.Request{Tree: tree, Options: renderer.Options{
+		Bundle:           config.Bundle{Name: o.Name, Namespace: o.Namespace},
+		CacheDir:         o.CacheDir,
+		AllowRemoteBases: o.AllowRemoteBases,
+	}}, err
+}
+
+func publish(loaded *renderer.Loaded) Bundle {
+	b := Bundle{Name: loaded.Spec.Name, Namespace: loaded.Spec.Namespace, Revision: loaded.Revision, Warnings: slices.Clone(loaded.Warnings), Err: loaded.Err}
+	handoff.Put(&b, loaded)
+	for i, o := range loaded.Objects {
+		public := Object{Unstructured: o.Unstructured, File: o.Origin.File, Line: o.Origin.Line}
+		if loaded.Spec.Format == config.Helm {
+			// The original tells later what the caller has edited.
+			public.Unstructured = o.DeepCopy()
 		}
+		handoff.Put(&public, &loaded.Objects[i])
+		b.Objects = append(b.Objects, public)
 	}
-	return bundles, nil
+	return b
 }

@@ -104,7 +104,8 @@ func (a *app) setUp(cmd *cobra.Command, _ []string) (err error) {
 	a.log.SetOutput(a.stderr)
 	level, _ := logrus.ParseLevel(a.logLevel) // The flag takes only levels.
 	a.log.SetLevel(level)
-	if a.log.SetFormatter(&logrus.TextFormatter{DisableColors: true, FullTimestamp: true}); a.logFormat == "json" {
+	a.log.SetFormatter(&logrus.TextFormatter{DisableColors: true, FullTimestamp: true})
+	if a.logFormat == "json" {
 		a.logAsJSON()
 	}
 	// What libraries log is either noise or also returned to us as an error.
@@ -168,11 +169,11 @@ func (a *app) connect(ctx context.Context) (*cluster.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, greet(ctx, c)
+	return c, reach(ctx, c)
 }
 
-// greet reads discovery, which every command needs anyway.
-func greet(ctx context.Context, c *cluster.Cluster) error {
+// reach reads discovery, which every command needs anyway.
+func reach(ctx context.Context, c *cluster.Cluster) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	retries, stop := context.WithTimeout(ctx, 3*time.Second)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
@@ -18,14 +19,14 @@ type resultJSON struct {
 }
 
 type bundleJSON struct {
-	Name     string              `json:"name"`
-	Revision string              `json:"revision,omitempty"`
-	State    inventory.State     `json:"state"`
-	Health   reconcile.Health    `json:"health"`
-	Objects  []reconcile.Outcome `json:"objects"`
-	Errors   []errorJSON         `json:"errors,omitempty"`
-	Waiting  []string            `json:"waiting,omitempty"`
-	Warnings []string            `json:"warnings,omitempty"`
+	Name     string           `json:"name"`
+	Revision string           `json:"revision,omitempty"`
+	State    inventory.State  `json:"state"`
+	Health   result.Health    `json:"health"`
+	Objects  []result.Outcome `json:"objects"`
+	Errors   []errorJSON      `json:"errors,omitempty"`
+	Waiting  []string         `json:"waiting,omitempty"`
+	Warnings []string         `json:"warnings,omitempty"`
 }
 
 type errorJSON struct {
@@ -37,19 +38,19 @@ const apiVersion = "evenkeel.dev/v1"
 
 // conclude prints how each bundle ended, and returns the exit code.
 func (a *app) conclude(reports []*reconcile.Report, opts reconcile.Options) error {
-	result := resultJSON{APIVersion: apiVersion, Kind: "Result", Bundles: []bundleJSON{}}
+	out := resultJSON{APIVersion: apiVersion, Kind: "Result", Bundles: []bundleJSON{}}
 	var code error
 	for _, r := range reports {
 		a.explain(r, opts)
 		b := bundleJSON{Name: r.Bundle, Revision: r.Revision, State: r.State, Health: r.Health, Warnings: r.Warnings}
-		b.Objects = append([]reconcile.Outcome{}, r.Objects...)
+		b.Objects = append([]result.Outcome{}, r.Objects...)
 		for _, err := range r.Errors {
 			b.Errors = append(b.Errors, errorJSON{err.Error(), problem.Hints(err)})
 		}
 		for _, err := range r.Waiting {
 			b.Waiting = append(b.Waiting, err.Error())
 		}
-		result.Bundles = append(result.Bundles, b)
+		out.Bundles = append(out.Bundles, b)
 		if r.State == inventory.Failed {
 			code = exitError
 		} else if !r.Converged() && code == nil {
@@ -57,7 +58,7 @@ func (a *app) conclude(reports []*reconcile.Report, opts reconcile.Options) erro
 		}
 	}
 	if a.output == "json" {
-		if err := a.printJSON(result); err != nil {
+		if err := a.printJSON(out); err != nil {
 			return err
 		}
 		return code
@@ -97,14 +98,14 @@ func (a *app) explain(r *reconcile.Report, opts reconcile.Options) {
 }
 
 func summary(r *reconcile.Report) string {
-	counts := map[reconcile.Verb]int{}
+	counts := map[result.Verb]int{}
 	for _, o := range r.Objects {
 		counts[o.Verb]++
 	}
 	var parts []string
-	for _, verb := range []reconcile.Verb{
-		reconcile.Created, reconcile.Configured, reconcile.Replaced, reconcile.Unchanged, reconcile.Pruned,
-		reconcile.Kept, reconcile.Released, reconcile.Skipped, reconcile.Waiting, reconcile.Failed,
+	for _, verb := range []result.Verb{
+		result.Created, result.Configured, result.Replaced, result.Unchanged, result.Pruned,
+		result.Kept, result.Released, result.Skipped, result.Waiting, result.Failed,
 	} {
 		if counts[verb] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[verb], verb))
@@ -117,7 +118,7 @@ func summary(r *reconcile.Report) string {
 	switch {
 	case r.Deleted:
 		text += ": deleted"
-	case r.Health == reconcile.Unjudged:
+	case r.Health == result.Unjudged:
 		text += fmt.Sprintf(": %s", r.State)
 	default:
 		text += fmt.Sprintf(": %s, %s", r.State, r.Health)

@@ -33,7 +33,8 @@ Certificates, generated values and backups stay too.`,
 			}
 			stop := a.follow(&opts)
 			report, err := reconcile.Delete(cmd.Context(), c, args[0], opts)
-			if stop(); err != nil {
+			stop()
+			if err != nil {
 				return err
 			}
 			return a.conclude([]*reconcile.Report{report}, opts)

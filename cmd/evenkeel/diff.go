@@ -12,13 +12,11 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/diff"
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
-	"github.com/evenkeel-dev/evenkeel/internal/handoff/bundles"
-	"github.com/evenkeel-dev/evenkeel/internal/handoff/plans"
-	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
-	"github.com/evenkeel-dev/evenkeel/internal/render"
+	renderer "github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
+	"github.com/evenkeel-dev/evenkeel/render"
 )
 
 func (a *app) diffCommand() *cobra.Command {
@@ -42,7 +40,8 @@ would refuse, which is still printed.
   evenkeel diff https://git.example.com/shop.git --base v1.3.0 --ref v1.4.0`,
 		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			from.load.KeepEncrypted, from.load.Chart.Preview = true, true
+			from.load.KeepEncrypted = true
+			from.load.Chart.Placeholders = true
 			var p *diff.Plan
 			if base != "" {
 				p, err = a.diffRevisions(cmd, args, &from, base)
@@ -71,7 +70,15 @@ func (a *app) diffCluster(cmd *cobra.Command, args []string, from *sourceFlags, 
 	if err != nil {
 		return nil, err
 	}
-	c, rev, err := from.revision(a, cmd, args, opts)
+	from.load.Assist = opts.Assist
+	var bundles []render.Bundle
+	c, err := from.fetch(a, cmd, args, func(f fetched) (err error) {
+		if err := reconcile.CheckNamed(f.tree, from.load); err != nil {
+			return err
+		}
+		bundles, err = load(cmd.Context(), f.source, f.tree, from.load)
+		return err
+	})
 	if errors.Is(err, errNoCluster) {
 		return nil, problem.Hint(err, "or compare two revisions with --base REF")
 	}
@@ -81,8 +88,8 @@ func (a *app) diffCluster(cmd *cobra.Command, args []string, from *sourceFlags, 
 	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(opts.Timeout, reconcile.DefaultTimeout))
 	defer cancel()
 	var options diff.Options
-	handoff.Put(&options, &plans.Request{Cluster: c, Options: opts})
-	p, err := diff.Compute(ctx, c.Config, bundles.Wrap(rev.Bundles), options)
+	handoff.Put(&options, &reconcile.Request{Cluster: c, Options: opts})
+	p, err := diff.Compute(ctx, c.Config, bundles, options)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = problem.Hint(fmt.Errorf("comparing with the cluster: %w", err), "raise --timeout")
 	}
@@ -95,38 +102,45 @@ func (a *app) diffRevisions(cmd *cobra.Command, args []string, from *sourceFlags
 	if err != nil {
 		return nil, err
 	}
-	from.load.Chart.Placeholders = true
 	tree, err := src.Fetch(ctx)
 	if err != nil {
 		return nil, err
 	}
-	head, err := render.Bundles(ctx, tree, from.load)
+	head, err := load(ctx, src, tree, from.load)
 	if err != nil {
 		return nil, err
 	}
-	var base []*bundle.Bundle
+	var base []render.Bundle
 	if tree, err = src.Base(ctx, ref); err == nil {
-		base = loadBase(ctx, tree, from.load, head)
+		base = loadBase(ctx, src, tree, from.load, head)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	p := diff.Revisions(bundles.Wrap(base), bundles.Wrap(head))
+	p := diff.Revisions(base, head)
 	if only := from.load.Bundle.Name; only != "" {
 		p.Bundles = slices.DeleteFunc(p.Bundles, func(b diff.Bundle) bool { return b.Name != only })
 	}
 	return p, ctx.Err()
 }
 
+// load is render.Load with every option of the command line, so that diff takes
+// the path that a program does.
+func load(ctx context.Context, src *source.Source, tree *source.Tree, how renderer.Options) ([]render.Bundle, error) {
+	var opts render.Options
+	handoff.Put(&opts, &renderer.Request{Tree: tree, Options: how})
+	return render.Load(ctx, src.String(), opts)
+}
+
 // loadBase renders the older revision. Its faults are no error, since the change
 // under review may be what mends them.
-func loadBase(ctx context.Context, tree *source.Tree, opts render.Options, head []*bundle.Bundle) []*bundle.Bundle {
-	if render.HasConfig(tree) {
+func loadBase(ctx context.Context, src *source.Source, tree *source.Tree, opts renderer.Options, head []render.Bundle) []render.Bundle {
+	if renderer.HasConfig(tree) {
 		opts.Bundle.Name = "" // The bundle may be new.
 	}
-	base, err := render.Bundles(ctx, tree, opts)
+	base, err := load(ctx, src, tree, opts)
 	if err != nil {
 		for _, b := range head {
-			base = append(base, &bundle.Bundle{Spec: b.Spec, Revision: tree.Revision, Err: err})
+			base = append(base, render.Bundle{Name: b.Name, Namespace: b.Namespace, Revision: tree.Revision, Err: err})
 		}
 	}
 	return base

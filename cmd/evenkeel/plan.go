@@ -57,7 +57,8 @@ func timeoutFlag(cmd *cobra.Command, value *time.Duration) {
 // options returns the flags as options for the bundle named only, or for all if that is "".
 func (p *planFlags) options(cmd *cobra.Command, only string) (reconcile.Options, error) {
 	o := p.opts
-	o.Only, o.ReportDrift = only, p.drift == "report"
+	o.Only = only
+	o.ReportDrift = p.drift == "report"
 	o.Prune = map[string]plan.PruneMode{"true": plan.PruneAfter, "first": plan.PruneFirst, "false": plan.PruneNever}[p.prune]
 	if wait, err := cmd.Flags().GetBool("wait"); err == nil {
 		o.NoWait = !wait

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 )
 
@@ -29,7 +30,8 @@ type bundleProgress struct {
 // follow has opts report to the console, until stop is called.
 func (a *app) follow(opts *reconcile.Options) (stop func()) {
 	p := &progress{console: a.console, terminal: fancy(a.stderr), bundles: map[string]*bundleProgress{}, said: map[string]bool{}}
-	opts.OnEvent, opts.OnReport = p.event, p.report
+	opts.OnEvent = p.event
+	opts.OnReport = p.report
 	done := make(chan struct{})
 	var ticking sync.WaitGroup
 	ticking.Go(func() {
@@ -48,10 +50,13 @@ func (a *app) follow(opts *reconcile.Options) (stop func()) {
 			}
 		}
 	})
-	return func() { close(done); ticking.Wait() }
+	return func() {
+		close(done)
+		ticking.Wait()
+	}
 }
 
-func (p *progress) event(e reconcile.Event) {
+func (p *progress) event(e result.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// What the last pass waited for may be just what has now happened.
@@ -65,7 +70,8 @@ func (p *progress) report(r *reconcile.Report) {
 	b := &bundleProgress{done: r.Done, total: r.Total}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.bundles[r.Bundle] = b; r.Wrote {
+	p.bundles[r.Bundle] = b
+	if r.Wrote {
 		return // The pass that follows at once knows better.
 	}
 	for _, err := range r.Waiting {
@@ -88,7 +94,9 @@ func (p *progress) tick() {
 	var all bundleProgress
 	for _, name := range slices.Sorted(maps.Keys(p.bundles)) {
 		b := p.bundles[name]
-		all.done, all.total, all.awaited = all.done+b.done, all.total+b.total, append(all.awaited, b.awaited...)
+		all.done += b.done
+		all.total += b.total
+		all.awaited = append(all.awaited, b.awaited...)
 	}
 	if !p.terminal {
 		for _, text := range all.awaited[:min(len(all.awaited), 10)] {

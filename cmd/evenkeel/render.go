@@ -50,12 +50,13 @@ func (a *app) render(cmd *cobra.Command, args []string, from *sourceFlags, argoC
 	if argoCD {
 		fillFromArgoCD(&from.load, tree)
 	}
-	bundles, err := render.Bundles(cmd.Context(), tree, from.load)
+	bundles, err := render.Load(cmd.Context(), tree, from.load)
 	errs := []error{err}
 	var objects []bundle.Object
 	for _, b := range bundles {
 		if only := from.load.Bundle.Name; only == "" || only == b.Spec.Name {
-			objects, errs = append(objects, b.Objects...), append(errs, b.Err)
+			objects = append(objects, b.Objects...)
+			errs = append(errs, b.Err)
 			for _, warning := range b.Warnings {
 				a.warn(warning)
 			}

@@ -47,7 +47,8 @@ revision stays in force. Replicas share the bundles through their Leases.
 			if os.Getenv("GOGC") == "" {
 				debug.SetGCPercent(40) // A loop has time to spare, and shares its pod's memory.
 			}
-			opts.Load, opts.Log = from.load, a.log
+			opts.Load = from.load
+			opts.Log = a.log
 			return loop.Run(cmd.Context(), c, src, opts)
 		},
 	}

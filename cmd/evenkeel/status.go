@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
-	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/status"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
@@ -41,7 +41,7 @@ and when certificates expire. It exits 1 unless all is synced and healthy.`,
 				return err
 			}
 			for _, b := range bundles {
-				if b.State != inventory.Synced || b.Health == reconcile.Unhealthy {
+				if b.State != inventory.Synced || b.Health == result.Unhealthy {
 					return exitPending
 				}
 			}

@@ -33,13 +33,18 @@ func (a *app) syncCommand() *cobra.Command {
 				return err
 			}
 			for tries := 1; ; tries++ {
-				c, rev, err := from.revision(a, cmd, args, opts)
+				var rev reconcile.Revision
+				c, err := from.fetch(a, cmd, args, func(f fetched) (err error) {
+					rev, err = reconcile.Render(cmd.Context(), f.cluster, f.source, f.tree, from.load, opts)
+					return err
+				})
 				if err != nil {
 					return err
 				}
 				stop := a.follow(&opts)
 				reports := reconcile.Sync(cmd.Context(), c, rev, opts)
-				if stop(); tries == 3 || !slices.ContainsFunc(reports, (*reconcile.Report).Superseded) {
+				stop()
+				if tries == 3 || !slices.ContainsFunc(reports, (*reconcile.Report).Superseded) {
 					return a.conclude(reports, opts)
 				}
 				a.say("the source has moved on, so it is fetched again")

@@ -4,64 +4,88 @@ import (
 	"context"
 	"slices"
 
-	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 )
 
-// run performs steps in parallel, each once those it follows have succeeded.
-// finish is called on the caller's goroutine for each step that was performed.
-func run(ctx context.Context, steps []*plan.Step, perform func(context.Context, *plan.Step) outcome, finish func(outcome)) {
-	unmet := make(map[*plan.Step]int, len(steps))
-	followers := map[*plan.Step][]*plan.Step{}
-	var ready []*plan.Step
-	var migration *plan.Step
-	for _, s := range steps {
-		follows := slices.Concat(s.Follows, s.Trails)
-		// Each migration is parallel within itself, and bounds its own memory.
-		if s.Task != nil && s.Task.Kind == task.Migration {
-			if migration != nil {
-				follows = append(follows, migration)
-			}
-			migration = s
-		}
-		for _, dep := range follows {
-			followers[dep] = append(followers[dep], s)
-		}
-		if unmet[s] = len(follows); unmet[s] == 0 {
-			ready = append(ready, s)
-		}
+// run performs jobs in parallel, each once those it follows have succeeded. finish
+// is called on the caller's goroutine for each step that was performed, and says
+// what its error is. run returns those errors, and why other steps were not performed.
+func run(
+	ctx context.Context, jobs []*plan.Job,
+	perform func(context.Context, *plan.Step) outcome, finish func(*plan.Step, outcome) error,
+) map[*plan.Step]error {
+	type ending struct {
+		job *plan.Job
+		outcome
 	}
-	release := func(dep *plan.Step) {
-		for _, s := range followers[dep] {
-			if dep.Err != nil && s.Err == nil && slices.Contains(s.Follows, dep) {
-				if s.Err = dep.Err; dep.Action != "" {
-					s.Err = plan.Behind(dep, dep.ID.String())
-				}
-			}
-			if unmet[s]--; unmet[s] == 0 {
-				ready = append(ready, s)
-			}
-		}
-	}
-
-	outcomes := make(chan outcome)
-	for running := 0; running > 0 || len(ready) > 0; {
-		if len(ready) == 0 || running == plan.Concurrency {
-			o := <-outcomes
+	q := newQueue(jobs)
+	endings := make(chan ending)
+	for running := 0; running > 0 || len(q.ready) > 0; {
+		if len(q.ready) == 0 || running == plan.Concurrency {
+			e := <-endings
 			running--
-			finish(o)
-			release(o.step)
+			q.end(e.job, finish(e.job.Step, e.outcome))
 			continue
 		}
-		s := ready[0]
-		if ready = ready[1:]; s.Err == nil && ctx.Err() != nil {
-			s.Err = plan.ErrInterrupted
+		job := q.ready[0]
+		q.ready = q.ready[1:]
+		switch {
+		case q.errs[job] != nil || job.Step == nil:
+			q.end(job, q.errs[job])
+		case ctx.Err() != nil:
+			q.end(job, plan.ErrInterrupted)
+		default:
+			running++
+			go func() { endings <- ending{job, perform(ctx, job.Step)} }()
 		}
-		if s.Err != nil || s.Action == "" {
-			release(s)
-			continue
+	}
+	errs := map[*plan.Step]error{}
+	for job, err := range q.errs {
+		if job.Step != nil {
+			errs[job.Step] = err
 		}
-		running++
-		go func() { outcomes <- perform(ctx, s) }()
+	}
+	return errs
+}
+
+// queue hands out jobs as those before them end.
+type queue struct {
+	ready     []*plan.Job
+	unmet     map[*plan.Job]int
+	followers map[*plan.Job][]*plan.Job
+	errs      map[*plan.Job]error
+}
+
+func newQueue(jobs []*plan.Job) *queue {
+	q := &queue{unmet: make(map[*plan.Job]int, len(jobs)), followers: map[*plan.Job][]*plan.Job{}, errs: map[*plan.Job]error{}}
+	for _, job := range jobs {
+		for _, before := range slices.Concat(job.Follows, job.Trails) {
+			q.followers[before] = append(q.followers[before], job)
+			q.unmet[job]++
+		}
+		if q.unmet[job] == 0 {
+			q.ready = append(q.ready, job)
+		}
+	}
+	return q
+}
+
+// end passes a job's error on to those that needed it to succeed.
+func (q *queue) end(job *plan.Job, err error) {
+	if err != nil {
+		q.errs[job] = err
+		// The end of a wave hands on the wait for one of its members, which names it.
+		if job.Step != nil {
+			err = plan.Behind(err, job.Step.ID.String())
+		}
+	}
+	for _, next := range q.followers[job] {
+		if err != nil && q.errs[next] == nil && slices.Contains(next.Follows, job) {
+			q.errs[next] = err
+		}
+		q.unmet[next]--
+		if q.unmet[next] == 0 {
+			q.ready = append(q.ready, next)
+		}
 	}
 }

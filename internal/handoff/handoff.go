@@ -6,15 +6,6 @@
 // reach it through the methods that embedding promotes.
 package handoff
 
-import "github.com/evenkeel-dev/evenkeel/internal/model/bundle"
-
-// Bundle is what a render.Bundle carries.
-type Bundle struct {
-	*bundle.Bundle
-	// Sealed is set if no user has had the chance to edit the public value.
-	Sealed bool
-}
-
 // Box holds a value, or nothing.
 type Box[T any] struct{ value *T }
 

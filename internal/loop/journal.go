@@ -11,9 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/evenkeel-dev/evenkeel/internal/loop/metrics"
-	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
@@ -25,28 +26,28 @@ type journal struct {
 	events  *recorder
 
 	mu                      sync.Mutex
-	bundles                 map[string]*chapter
+	bundles                 map[string]*logged
 	fetchError, renderError string
 }
 
-// chapter is what has been told of one bundle.
-type chapter struct {
-	told     map[string]bool
+// logged is what has been logged of one bundle, so that it is not repeated.
+type logged struct {
+	messages map[string]bool
 	revision string
 	state    inventory.State
-	health   reconcile.Health
+	health   result.Health
 	// written and took add up over the passes of one sync.
-	written map[reconcile.Verb]int
+	written map[result.Verb]int
 	took    time.Duration
 }
 
 func newJournal(log *logrus.Logger, m *metrics.Metrics, events *recorder) *journal {
-	return &journal{log: log, metrics: m, events: events, bundles: map[string]*chapter{}}
+	return &journal{log: log, metrics: m, events: events, bundles: map[string]*logged{}}
 }
 
-func (j *journal) chapter(name string) *chapter {
+func (j *journal) loggedOf(name string) *logged {
 	if j.bundles[name] == nil {
-		j.bundles[name] = &chapter{written: map[reconcile.Verb]int{}}
+		j.bundles[name] = &logged{written: map[result.Verb]int{}}
 	}
 	return j.bundles[name]
 }
@@ -90,22 +91,22 @@ func (j *journal) enforced(rev reconcile.Revision, warnings []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for name := range j.bundles {
-		if !slices.ContainsFunc(rev.Bundles, func(b *bundle.Bundle) bool { return b.Spec.Name == name }) {
+		if !slices.ContainsFunc(rev.Bundles, func(b render.Loaded) bool { return b.Spec.Name == name }) {
 			delete(j.bundles, name)
 			j.metrics.Forget(name)
 		}
 	}
 }
 
-func (j *journal) event(e reconcile.Event) {
+func (j *journal) event(e result.Event) {
 	text := strings.TrimPrefix(e.String(), e.Object.String()+" ")
 	j.log.WithFields(logrus.Fields{"bundle": e.Bundle, "revision": e.Revision, "object": e.Object.String()}).Info(text)
-	if e.Verb == reconcile.Working {
+	if e.Verb == result.Working {
 		return
 	}
 	j.metrics.Did(e)
 	j.mu.Lock()
-	j.chapter(e.Bundle).written[e.Verb]++
+	j.loggedOf(e.Bundle).written[e.Verb]++
 	j.mu.Unlock()
 	// An install of thousands of objects gets one Event, when it is done.
 	switch {
@@ -113,7 +114,7 @@ func (j *journal) event(e reconcile.Event) {
 		j.events.record(e.Bundle, corev1.EventTypeNormal, "Performed", e.String())
 	case e.Repair:
 		j.events.record(e.Bundle, corev1.EventTypeNormal, "DriftRepaired", e.String())
-	case e.Verb == reconcile.Replaced:
+	case e.Verb == result.Replaced:
 		j.events.record(e.Bundle, corev1.EventTypeNormal, "Replaced", e.String())
 	}
 }
@@ -122,12 +123,13 @@ func (j *journal) report(r *reconcile.Report) {
 	j.events.locate(r.Bundle, r.Inventory)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	c := j.chapter(r.Bundle)
-	if c.took += r.Took; r.Wrote {
+	c := j.loggedOf(r.Bundle)
+	c.took += r.Took
+	if r.Wrote {
 		return // Another pass follows at once.
 	}
 	log := j.log.WithFields(logrus.Fields{"bundle": r.Bundle, "revision": r.Revision})
-	j.tell(c, r, log)
+	j.logNews(c, r, log)
 	if r.Elsewhere {
 		c.state = ""
 		j.metrics.Forget(r.Bundle)
@@ -142,23 +144,26 @@ func (j *journal) report(r *reconcile.Report) {
 		log.Info("synced" + tally(c.written))
 		j.events.record(r.Bundle, corev1.EventTypeNormal, "Synced", strings.TrimSpace("synced "+r.Revision)+tally(c.written))
 	}
-	if r.Health != c.health && r.Health == reconcile.Healthy {
+	if r.Health != c.health && r.Health == result.Healthy {
 		log.Info("healthy")
 	} else if r.Health != c.health && len(r.Unready) > 0 {
 		log.WithField("object", r.Unready[0].ID.String()).Infof("not ready: %s (%d unready in all)", r.Unready[0].Reason, len(r.Unready))
 	}
-	c.revision, c.state, c.health, c.took = r.Revision, r.State, r.Health, 0
+	c.revision = r.Revision
+	c.state = r.State
+	c.health = r.Health
+	c.took = 0
 	if r.State == inventory.Synced || !news {
 		clear(c.written)
 	}
 }
 
-// tell logs the errors, waits and warnings that the last report did not have.
-func (j *journal) tell(c *chapter, r *reconcile.Report, log *logrus.Entry) {
-	told := map[string]bool{}
+// logNews logs the errors, waits and warnings that the last report did not have.
+func (j *journal) logNews(c *logged, r *reconcile.Report, log *logrus.Entry) {
+	messages := map[string]bool{}
 	news := func(text string) bool {
-		old := c.told[text] || told[text]
-		told[text] = true
+		old := c.messages[text] || messages[text]
+		messages[text] = true
 		return !old
 	}
 	for _, err := range r.Errors {
@@ -188,12 +193,12 @@ func (j *journal) tell(c *chapter, r *reconcile.Report, log *logrus.Entry) {
 			log.Info(note)
 		}
 	}
-	c.told = told
+	c.messages = messages
 }
 
-func tally(written map[reconcile.Verb]int) string {
+func tally(written map[result.Verb]int) string {
 	var parts []string
-	for _, verb := range []reconcile.Verb{reconcile.Created, reconcile.Configured, reconcile.Replaced, reconcile.Pruned} {
+	for _, verb := range []result.Verb{result.Created, result.Configured, result.Replaced, result.Pruned} {
 		if written[verb] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", written[verb], verb))
 		}

@@ -4,9 +4,9 @@ package loop
 import (
 	"context"
 	"errors"
+	"math"
 	"runtime/debug"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -14,7 +14,6 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/loop/metrics"
-	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 	"github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
@@ -31,12 +30,8 @@ type Options struct {
 	Log    *logrus.Logger
 }
 
-const (
-	// fetchTimeout keeps a server that stalls from ending all polling.
-	fetchTimeout = 5 * time.Minute
-	// longestBackoff caps the time between tries after a failure.
-	longestBackoff = 5 * time.Minute
-)
+// longestBackoff caps the time between tries after a failure.
+const longestBackoff = 5 * time.Minute
 
 type loop struct {
 	Options
@@ -49,15 +44,13 @@ type loop struct {
 	// tidy returns memory once passes have stopped. Left to itself, the runtime
 	// keeps the peak of the last sync for minutes.
 	tidy *time.Timer
-	// unchanged and failed are when the last poll began that found nothing new, or that failed.
-	unchanged, failed atomic.Pointer[time.Time]
 
-	// version is that of the last tree that was rendered, and again when to
-	// render it once more if that failed, since the cause may have been outside it.
-	version  string
-	again    time.Time
-	failures int
-	enforced bool
+	// version is that of the last tree that was rendered. If that failed, retryAt
+	// is when to render it once more, since the cause may have been outside it.
+	version    string
+	retryAt    time.Time
+	retryDelay wait.DelayFunc
+	enforced   bool
 }
 
 // Run works until ctx ends. It returns an error only if it cannot start.
@@ -77,8 +70,8 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 	l := &loop{Options: opts, cluster: c, source: src, due: make(chan struct{}, 1), journal: newJournal(opts.Log, m, events)}
 	l.tidy = time.AfterFunc(time.Second, debug.FreeOSMemory)
 	defer l.tidy.Stop()
-	l.Reconcile.OnEvent, l.Reconcile.OnReport = l.journal.event, l.report
-	l.Reconcile.Polled = l.polled
+	l.Reconcile.OnEvent = l.journal.event
+	l.Reconcile.OnReport = l.report
 	l.keeper = reconcile.NewKeeper(ctx, c, l.Reconcile)
 	opts.Log.WithField("source", src.String()).Info("started")
 	err := l.follow(ctx)
@@ -94,7 +87,8 @@ func (l *loop) report(r *reconcile.Report) {
 	if !r.Elsewhere {
 		l.tidy.Reset(time.Second)
 	}
-	if l.journal.report(r); r.Superseded() {
+	l.journal.report(r)
+	if r.Superseded() {
 		l.pollNow()
 	}
 }
@@ -106,21 +100,13 @@ func (l *loop) pollNow() {
 	}
 }
 
-// polled is plan.Options.Polled. A source that is down is left to its backoff.
-func (l *loop) polled(since time.Time) bool {
-	if at := l.unchanged.Load(); at != nil && at.After(since) {
-		return true
-	}
-	if at := l.failed.Load(); at == nil || at.Before(since) {
-		l.pollNow()
-	}
-	return false
-}
-
+// follow polls the source, and starts full passes, until ctx ends.
 func (l *loop) follow(ctx context.Context) error {
 	changed := l.source.Watch(ctx)
-	poll, verify := time.NewTimer(0), time.NewTimer(wait.Jitter(l.VerifyInterval, 0.1))
-	for outages := 0; ; {
+	poll := time.NewTimer(0)
+	verify := time.NewTimer(wait.Jitter(l.VerifyInterval, 0.1))
+	outageDelay := l.outageDelays()
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -132,52 +118,59 @@ func (l *loop) follow(ctx context.Context) error {
 		case <-l.due:
 		case <-poll.C:
 		}
-		began := time.Now()
-		fetch, cancel := context.WithTimeout(ctx, fetchTimeout)
-		tree, err := l.source.Fetch(fetch)
-		cancel()
-		pause := l.Interval
+		tree, err := l.fetch(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
-		if l.journal.fetched(err); err != nil {
-			pause = backoff(min(l.Interval, 5*time.Second), outages, min(8*l.Interval, max(l.Interval, longestBackoff)))
-			outages++
-			l.failed.Store(&began)
-		} else if outages = 0; tree.Version != l.version || !l.again.IsZero() && time.Now().After(l.again) {
+		l.journal.fetched(err)
+		if err != nil {
+			poll.Reset(wait.Jitter(outageDelay(), 0.1))
+			continue
+		}
+		outageDelay = l.outageDelays()
+		if tree.Version != l.version || !l.retryAt.IsZero() && time.Now().After(l.retryAt) {
 			if err := l.enforce(ctx, tree); err != nil {
 				return err
 			}
-		} else if l.again.IsZero() {
-			l.unchanged.Store(&began)
-		} else {
-			l.failed.Store(&began) // What is in force is older than the source.
 		}
-		poll.Reset(wait.Jitter(pause, 0.1))
+		poll.Reset(wait.Jitter(l.Interval, 0.1))
 	}
 }
 
-func backoff(first time.Duration, failures int, longest time.Duration) time.Duration {
-	return min(first<<min(failures, 16), longest)
+func (l *loop) fetch(ctx context.Context) (*source.Tree, error) {
+	ctx, cancel := context.WithTimeout(ctx, reconcile.FetchTimeout)
+	defer cancel()
+	return l.source.Fetch(ctx)
+}
+
+// outageDelays spaces the polls of a source that cannot be read.
+func (l *loop) outageDelays() wait.DelayFunc {
+	return doubling(min(l.Interval, 5*time.Second), min(8*l.Interval, max(l.Interval, longestBackoff)))
+}
+
+func doubling(first, longest time.Duration) wait.DelayFunc {
+	return wait.Backoff{Duration: first, Factor: 2, Steps: math.MaxInt, Cap: longest}.DelayFunc()
 }
 
 // enforce renders a tree and hands it to the keeper.
 func (l *loop) enforce(ctx context.Context, tree *source.Tree) error {
-	if tree.Version != l.version {
-		l.version, l.failures = tree.Version, 0
+	if tree.Version != l.version || l.retryDelay == nil {
+		l.version = tree.Version
+		l.retryDelay = doubling(5*time.Second, longestBackoff)
 	}
 	rev, err := reconcile.Render(ctx, l.cluster, l.source, tree, l.Load, l.Reconcile)
 	if errors.Is(err, reconcile.ErrNoName) && !l.enforced {
 		return err
 	}
-	if l.again = (time.Time{}); err != nil || slices.ContainsFunc(rev.Bundles, func(b *bundle.Bundle) bool { return b.Err != nil }) {
-		l.again = time.Now().Add(backoff(5*time.Second, l.failures, longestBackoff))
-		l.failures++
+	l.retryAt = time.Time{}
+	if err != nil || slices.ContainsFunc(rev.Bundles, func(b render.Loaded) bool { return b.Err != nil }) {
+		l.retryAt = time.Now().Add(l.retryDelay())
 	}
 	if ctx.Err() != nil {
 		return nil
 	}
-	if l.journal.rendered(tree.Revision, err); err == nil {
+	l.journal.rendered(tree.Revision, err)
+	if err == nil {
 		l.enforced = true
 		l.tidy.Reset(time.Second)
 		l.journal.enforced(rev, l.keeper.Enforce(rev))

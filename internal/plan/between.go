@@ -8,13 +8,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/normal"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
@@ -74,30 +75,33 @@ func printable(b *bundle.Bundle) []bundle.Object {
 	objects := slices.Clone(b.Objects)
 	for i, o := range objects {
 		if o.Masked != nil {
-			objects[i].Unstructured, objects[i].Masked = o.Masked, nil
+			objects[i].Unstructured = o.Masked
+			objects[i].Masked = nil
 		}
 	}
 	return objects
 }
 
 func (r *revisions) step(b *bundle.Bundle, o bundle.Object) *Step {
-	s := &Step{ID: o.ID(), Object: o, Action: Create, Cause: FromGit}
+	d := &draft{Step: Step{Ref: live.Ref{ID: o.ID()}, Object: o, Action: Create, Cause: FromGit}}
+	s := &d.Step
 	old, existed := r.before[s.ID]
 	if o.Encrypted || old.Encrypted {
-		s.Action, s.Note = Unknown, "is encrypted, and not compared"
+		d.decide(Unknown, "is encrypted, and not compared")
 		return s
 	}
-	if s.After, _, s.Err = normal.Object(o.Unstructured); s.Err != nil {
-		s.Action = Unknown
+	after, _, err := normal.Object(o.Unstructured)
+	if err != nil {
+		d.fail(err)
 		return s
 	}
+	s.Preview.After = after
 	if existed {
-		if s.Before, _, _ = normal.Object(old.Unstructured); s.Before == nil {
-			s.Before = old.Unstructured // This change mends it.
-		}
+		s.Preview.Before = normalised(old.Object)
 		r.update(b, s)
 		if old.bundle != b.Spec.Name {
-			s.Cause, s.Note = Adoption, "is taken over from bundle "+old.bundle
+			s.Cause = Adoption
+			s.Note = "is taken over from bundle " + old.bundle
 			if s.Action == Unchanged {
 				s.Action = Update
 			}
@@ -109,98 +113,110 @@ func (r *revisions) step(b *bundle.Bundle, o bundle.Object) *Step {
 	return s
 }
 
+// normalised leaves an object of the base as it is if it is faulty: the change may be what mends it.
+func normalised(o bundle.Object) *unstructured.Unstructured {
+	u, _, err := normal.Object(o.Unstructured)
+	if err != nil {
+		return o.Unstructured
+	}
+	return u
+}
+
+// update decides on an object that both revisions have.
 func (r *revisions) update(b *bundle.Bundle, s *Step) {
 	s.Action = Update
-	rules, err := ignoreRules(s.ID, s.After.Object, b.Spec.Ignore)
-	if s.Err = err; err != nil {
+	sides := &s.Preview
+	rules, err := ignoreRules(s.ID, sides.After.Object, b.Spec.Ignore)
+	if err != nil {
+		s.Err = err
 		return
 	}
-	if r.siblings.scaled[object.ID{Kind: s.ID.Kind, Namespace: cmp.Or(s.ID.Namespace, defaultNamespace(b)), Name: s.ID.Name}] {
+	if r.siblings.scaled[object.ID{Kind: s.ID.Kind, Namespace: cmp.Or(s.ID.Namespace, b.DefaultNamespace()), Name: s.ID.Name}] {
 		rules = append(rules, fields.Rule{Path: fields.Field("spec", "replicas")})
 	}
-	for _, u := range []**unstructured.Unstructured{&s.Before, &s.After} {
-		if len(rules) > 0 {
-			*u = unstructuredOf(fields.Yield((*u).Object, (*u).Object, nil, "", rules))
-		}
-	}
-	if fields.Equal(s.Before.Object, s.After.Object) {
+	sides.Before = withoutIgnored(sides.Before, rules)
+	sides.After = withoutIgnored(sides.After, rules)
+	if fields.Equal(sides.Before.Object, sides.After.Object) {
 		s.Action = Unchanged
 		return
 	}
-	before, after := predict.Normalize(s.Before), predict.Normalize(s.After)
+	before := predict.Normalize(sides.Before)
+	after := predict.Normalize(sides.After)
 	if len(fields.Changes(before.Object, after.Object)) == 0 {
 		s.Action = Unchanged
 		return
 	}
-	s.Restarts = restarts(s.ID, before, after)
+	sides.Restarts = restarts(s.ID, before, after)
 	if frozen := predict.Immutable(before, after); len(frozen) > 0 {
-		if s.Err = s.irreplaceable(apierrors.NewInvalid(s.ID.GroupKind(), s.ID.Name, frozen)); s.Err == nil {
-			_, s.Restarts = object.PodTemplatePath(s.ID.GroupKind())
-			s.Action = Replace
+		s.Err = s.irreplaceable(apierrors.NewInvalid(s.ID.GroupKind(), s.ID.Name, frozen))
+		if s.Err == nil {
+			s.replace()
 		}
 	}
+}
+
+func withoutIgnored(u *unstructured.Unstructured, rules []fields.Rule) *unstructured.Unstructured {
+	if len(rules) == 0 {
+		return u
+	}
+	return &unstructured.Unstructured{Object: fields.Yield(u.Object, u.Object, nil, "", rules)}
 }
 
 func (r *revisions) prunes(p *Plan, old *bundle.Bundle) {
 	if old.Err != nil {
 		p.Warnings = append(p.Warnings, "the base does not render, so every object shows as new: "+old.Err.Error())
 	}
+	left := r.left(old)
 	doomed := 0
-	for _, s := range r.left(old) {
-		if reason := r.guard(s); reason != "" {
-			s.Action, s.Note = Keep, "is kept, not pruned: "+reason
+	for _, d := range containersLast(left) {
+		if note := r.keepNote(d, left); note != "" {
+			d.decide(Keep, note)
 		} else {
 			doomed++
 		}
-		p.Prunes = append(p.Prunes, s)
 	}
-	if doomed > 0 && len(p.Steps) == 0 || doomed > massPrune && 2*doomed > len(old.Objects) {
+	for _, d := range left {
+		p.Prunes = append(p.Prunes, &d.Step)
+	}
+	if doomed > 0 && len(p.Steps) == 0 || massPrune(doomed, len(old.Objects)) {
 		p.Warnings = append(p.Warnings, fmt.Sprintf("%d of %d objects are pruned, which sync refuses without --allow-mass-prune", doomed, len(old.Objects)))
 	}
 }
 
 // left returns a prune for each object of an old bundle that no bundle has now.
-func (r *revisions) left(old *bundle.Bundle) []*Step {
-	var steps []*Step
+func (r *revisions) left(old *bundle.Bundle) []*draft {
+	var prunes []*draft
 	for _, o := range printable(old) {
 		if _, stays := r.after[o.ID()]; !stays {
-			before, _, err := normal.Object(o.Unstructured)
-			if err != nil {
-				before = o.Unstructured
-			}
-			steps = append(steps, &Step{ID: o.ID(), Action: Prune, Cause: FromGit, Before: before})
+			prunes = append(prunes, &draft{Step: Step{Ref: live.Ref{ID: o.ID()}, Action: Prune, Cause: FromGit, Preview: Preview{Before: normalised(o)}}})
 		}
 	}
-	return steps
+	return prunes
 }
 
-// guard is pass.guard, as far as git can tell.
-func (r *revisions) guard(s *Step) string {
-	meta := write.Metadata(s.Before)
-	if mark := owner.KeepMark(meta); mark != "" {
-		return "it is marked " + mark
+// keepNote puts an object to the prune guards, with such facts as git can tell.
+func (r *revisions) keepNote(d *draft, prunes []*draft) string {
+	before := d.Preview.Before
+	note := keepNote(candidate{
+		id: d.ID, meta: write.Metadata(before),
+		reader:    func() string { return "" },
+		ownAccess: func() bool { return false },
+		contents:  func() string { return contentsOf(d.ID) },
+		survivor: func() string {
+			return survivorIn(d.ID, func(kind schema.GroupKind) bool { return kind == order.DefinedKind(before.Object) }, r.siblings, prunes)
+		},
+	})
+	if failed := r.siblings.failed; note == "" && len(failed) > 0 {
+		return keptBecause + "it may have moved to bundle " + strings.Join(failed, " or ") + ", which does not render"
 	}
-	if len(r.siblings.failed) > 0 {
-		return "it may have moved to bundle " + strings.Join(r.siblings.failed, " or ") + ", which does not render"
-	}
-	if !guarded(s.ID) {
-		return ""
-	}
-	for id := range r.after {
-		if s.ID.Is(object.Namespace) && id.Namespace == s.ID.Name || s.ID.Is(object.CRD) && id.Is(order.DefinedKind(s.Before.Object)) {
-			return "deleting it would delete objects that are still in git"
-		}
-	}
-	if meta.Annotations[object.PruneAnnotation] == "true" {
-		return ""
-	}
-	return "deleting it would delete data. To prune it, annotate it with " + object.PruneAnnotation + `: "true"`
+	return note
 }
 
 func (r *revisions) departed(old *bundle.Bundle) *Plan {
-	p := &Plan{Bundle: &bundle.Bundle{Spec: old.Spec}, Prunes: r.left(old)}
-	for _, s := range p.Prunes {
-		s.Action, s.Note = Keep, "is kept: a bundle that leaves the config stays until you run: evenkeel delete "+old.Spec.Name
+	p := &Plan{Bundle: &bundle.Bundle{Spec: old.Spec}}
+	for _, d := range r.left(old) {
+		d.decide(Keep, "is kept: a bundle that leaves the config stays until you run: evenkeel delete "+old.Spec.Name)
+		p.Prunes = append(p.Prunes, &d.Step)
 	}
 	return p
 }

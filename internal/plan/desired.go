@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -31,10 +32,8 @@ type desired struct {
 	wanted     map[*unstructured.Unstructured]*wanted
 	graph      *order.Graph
 
-	// release is a chart's, with its hooks split off.
-	release      *bundle.Release
-	hookWarnings []string
-	rerendered   bool
+	// hooks is set once a chart's have been split off the objects.
+	hooks *hooks
 }
 
 // kindInfo is how the cluster serves a kind that git uses.
@@ -48,6 +47,7 @@ type kindInfo struct {
 // wanted is one object of git, ready to compare.
 type wanted struct {
 	id       object.ID
+	manager  string
 	gvk      schema.GroupVersionKind
 	object   bundle.Object
 	digest   string
@@ -59,8 +59,8 @@ type wanted struct {
 	clearedAt string
 }
 
-// resolve returns git's objects with the namespaces that they will have.
-func (p *pass) resolve(ctx context.Context) ([]bundle.Object, error) {
+// resolve gives git's objects the namespaces that they will have.
+func (p *pass) resolve(ctx context.Context) error {
 	d := &p.desired
 	if d.bundle != p.Bundle {
 		*d = desired{bundle: p.Bundle, kinds: map[schema.GroupVersionKind]kindInfo{}}
@@ -72,93 +72,102 @@ func (p *pass) resolve(ctx context.Context) ([]bundle.Object, error) {
 	for gvk := range d.kinds {
 		info := p.findKind(ctx, gvk)
 		if info.err != nil && !errors.Is(info.err, cluster.ErrNotServed) && !errors.Is(info.err, cluster.ErrUnreadable) {
-			return nil, info.err
+			return info.err
 		}
 		d.kinds[gvk] = info
-		if crd := p.Siblings.crds[gvk.GroupKind()]; info.resource.Kind == "" && crd != nil {
-			namespaced[gvk] = object.StringAt(crd.Object, "spec", "scope") != "Cluster"
-		} else if info.resource.Kind != "" {
+		if info.resource.Kind != "" {
 			namespaced[gvk] = info.resource.Namespaced
+		} else if crd := p.Siblings.crds[gvk.GroupKind()]; crd != nil {
+			namespaced[gvk] = object.StringAt(crd.Object, "spec", "scope") != "Cluster"
 		}
 	}
-	if d.objects != nil && maps.Equal(namespaced, d.namespaced) {
-		return d.objects, nil
+	if d.objects == nil || !maps.Equal(namespaced, d.namespaced) {
+		d.place(namespaced)
 	}
-	d.namespaced, d.objects, d.graph = namespaced, slices.Clone(p.Bundle.Objects), nil
+	p.objects = d.objects
+	return nil
+}
+
+// place starts again from git's objects, now that it is known which kinds have namespaces.
+func (d *desired) place(namespaced map[schema.GroupVersionKind]bool) {
+	d.namespaced = namespaced
+	d.objects = slices.Clone(d.bundle.Objects)
+	d.graph = nil
+	d.hooks = nil
 	for i, o := range d.objects {
 		has, known := namespaced[o.GroupVersionKind()]
 		namespace := ""
 		if has {
-			namespace = cmp.Or(o.GetNamespace(), defaultNamespace(p.Bundle))
+			namespace = cmp.Or(o.GetNamespace(), d.bundle.DefaultNamespace())
 		}
 		if known && namespace != o.GetNamespace() {
-			d.objects[i].Unstructured, d.objects[i].Masked = inNamespace(o.Unstructured, namespace), inNamespace(o.Masked, namespace)
+			d.objects[i] = o.InNamespace(namespace)
 		}
 	}
-	p.splitHooks()
-	return d.objects, nil
 }
 
 func (p *pass) findKind(ctx context.Context, gvk schema.GroupVersionKind) kindInfo {
-	r, err := p.View.Resource(ctx, gvk.GroupKind(), gvk.Version)
+	r, err := p.view.Resource(ctx, gvk.GroupKind(), gvk.Version)
 	if errors.Is(err, cluster.ErrNotServed) {
-		r, _ = p.Cluster.Resource(ctx, gvk.GroupKind(), "") // Empty if no version is served.
+		r, _ = p.cluster.Resource(ctx, gvk.GroupKind(), "") // Empty if no version is served.
 	}
 	return kindInfo{r, err}
 }
 
-func inNamespace(u *unstructured.Unstructured, namespace string) *unstructured.Unstructured {
-	if u == nil {
-		return nil
-	}
-	moved := &unstructured.Unstructured{Object: maps.Clone(u.Object)}
-	moved.Object["metadata"] = maps.Clone(object.MapAt(u.Object, "metadata"))
-	moved.SetNamespace(namespace)
-	return moved
-}
+// prepare makes a step for each object, and their graph.
+func (p *pass) prepare(ctx context.Context) error { return p.prepareWith(ctx, p.want) }
 
-// prepare makes a step for each object, and their graph. An error is git's, and
-// stops the whole bundle, as one in rendering does.
-func (p *pass) prepare(ctx context.Context, objects []bundle.Object) error {
+// prepareWith calls want for each object that the last pass did not have.
+func (p *pass) prepareWith(ctx context.Context, want func(context.Context, bundle.Object) *wanted) error {
 	d := &p.desired
-	all := make([]*wanted, len(objects))
-	parallel.Each(len(objects), func(i int) {
-		if all[i] = d.wanted[objects[i].Unstructured]; all[i] == nil {
-			all[i] = p.want(ctx, objects[i])
+	all := make([]*wanted, len(p.objects))
+	parallel.Each(len(all), func(i int) {
+		all[i] = d.wanted[p.objects[i].Unstructured]
+		if all[i] == nil {
+			all[i] = want(ctx, p.objects[i])
 		}
 	})
 	d.wanted = make(map[*unstructured.Unstructured]*wanted, len(all))
-	p.plan.Steps = make([]*Step, len(all))
-	steps := make([]Step, len(all))
 	var errs []error
 	for i, w := range all {
 		if w.err != nil {
 			errs = append(errs, fmt.Errorf("%s (%s): %w", w.id, w.object.Origin, w.err))
 		} else {
-			d.wanted[objects[i].Unstructured] = w
+			d.wanted[p.objects[i].Unstructured] = w
 		}
 		for _, warning := range w.warnings {
 			p.warn(w.id, warning)
 		}
-		steps[i] = Step{ID: w.id, Object: w.object, Action: Unchanged, Resource: d.kinds[w.gvk].resource, wanted: w, key: w.key}
-		p.plan.Steps[i] = &steps[i]
 	}
-	if len(errs) == 0 && (d.graph == nil || !slices.EqualFunc(d.graph.IDs, all, func(id object.ID, w *wanted) bool { return id == w.id })) {
-		var err error
-		d.graph, err = p.order(ctx, objects)
-		errs = append(errs, err)
+	err := errors.Join(errs...)
+	if err == nil && (d.graph == nil || !slices.EqualFunc(d.graph.IDs, all, func(id object.ID, w *wanted) bool { return id == w.id })) {
+		d.graph, err = p.order(ctx, p.objects)
 	}
-	if err := errors.Join(errs...); err != nil {
-		p.plan.Steps = nil
+	if cluster.Transient(err) {
 		return err
 	}
+	if err != nil {
+		return faultInGit{err}
+	}
 	p.graph = d.graph
+	drafts := make([]draft, len(all))
+	p.steps = make([]*draft, len(all))
+	for i, w := range all {
+		drafts[i] = p.newDraft(w)
+		p.steps[i] = &drafts[i]
+	}
 	return nil
+}
+
+// newDraft returns the step of an object that has not been looked for yet.
+func (p *pass) newDraft(w *wanted) draft {
+	ref := live.Ref{ID: w.id, Resource: p.desired.kinds[w.gvk].resource}
+	return draft{Step: Step{Ref: ref, Object: w.object, Action: Unchanged, version: w.digest}, record: record{wanted: w}}
 }
 
 func (p *pass) order(ctx context.Context, objects []bundle.Object) (*order.Graph, error) {
 	g, err := order.Build(objects, func(namespace string) map[string]string {
-		if meta, _ := p.View.Metadata(ctx, object.NewID(object.Namespace, "", namespace)); meta != nil {
+		if meta, _ := p.view.Metadata(ctx, object.NewID(object.Namespace, "", namespace)); meta != nil {
 			return meta.Labels
 		}
 		return nil
@@ -175,9 +184,15 @@ func (p *pass) order(ctx context.Context, objects []bundle.Object) (*order.Graph
 	return g, nil
 }
 
+// identify returns an object that will not be compared.
+func (p *pass) identify(o bundle.Object) *wanted {
+	return &wanted{id: o.ID(), manager: object.Manager(p.name), gvk: o.GroupVersionKind(), object: o}
+}
+
+// want brings an object into the form in which it is compared and applied.
 func (p *pass) want(ctx context.Context, o bundle.Object) *wanted {
-	w := &wanted{id: o.ID(), gvk: o.GroupVersionKind(), object: o}
-	if o.Encrypted || p.Options.Assist && !w.id.Is(object.CRD) {
+	w := p.identify(o)
+	if o.Encrypted {
 		return w
 	}
 	if w.object.Unstructured, w.warnings, w.err = normal.Object(o.Unstructured); w.err != nil {
@@ -192,7 +207,7 @@ func (p *pass) want(ctx context.Context, o bundle.Object) *wanted {
 		return w
 	}
 	if o.Masked != nil || w.id.Is(object.Secret) {
-		w.key, w.err = p.Key(ctx)
+		w.key, w.err = p.key(ctx)
 	}
 	w.digest = w.key.Digest(w.object.Object)
 	return w

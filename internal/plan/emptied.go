@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
@@ -16,28 +15,27 @@ import (
 // last field. An apply makes such a map null, which the server then refuses. So
 // one that has defaults is sent with them, and any other is cleared by a patch.
 // A dry run cannot follow a patch, so in that case it returns its own prediction.
-func (p *pass) planEmptying(ctx context.Context, s *Step, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	r := &s.Write
+func (p *pass) planEmptying(ctx context.Context, d *draft, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	r := &d.request
 	paths := emptied(r.Content, before.Object, fields.OwnersOf(r.Live.ManagedFields), r.Manager(), nil)
-	if r.Switch = nil; len(paths) == 0 {
+	r.Switch = nil
+	if len(paths) == 0 {
 		return nil, nil
 	}
-	local := p.Local
-	if !p.Options.Preview {
-		local = predict.NewLocal(p.Cluster) // This very run may have changed the CRD.
-	}
-	after, err := local.Merge(ctx, before, r.Body(), r.Manager())
+	after, err := p.local.Merge(ctx, before, r.Body(), r.Manager())
 	if err != nil {
 		return nil, err
 	}
 	r.Content = runtime.DeepCopyJSON(r.Content)
 	for _, path := range paths {
-		target, value := r.Content, object.MapAt(after.Object, path...)
+		target := r.Content
+		value := object.MapAt(after.Object, path...)
 		if len(value) == 0 {
 			if r.Switch == nil {
 				r.Switch = object.Map{}
 			}
-			target, value = r.Switch, object.Map{}
+			target = r.Switch
+			value = object.Map{}
 			for name := range object.MapAt(before.Object, path...) {
 				value[name] = nil
 			}
@@ -49,7 +47,7 @@ func (p *pass) planEmptying(ctx context.Context, s *Step, before *unstructured.U
 	if r.Switch == nil {
 		return nil, nil
 	}
-	return local.Apply(ctx, before, r.Body(), r.Manager())
+	return p.local.Apply(ctx, before, r.Body(), r.Manager())
 }
 
 // emptied returns the maps at or below path that are empty in want, and whose

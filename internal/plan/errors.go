@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
@@ -18,6 +19,13 @@ func statusOf(err error) metav1.Status {
 		return status.Status()
 	}
 	return metav1.Status{}
+}
+
+// fromServer reports whether err is an answer of the API server's.
+func fromServer(err error) bool { return statusOf(err).Code != 0 }
+
+func deniedByRBAC(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot ") && strings.Contains(err.Error(), " resource ")
 }
 
 // causes returns the field errors of a request that was refused as invalid.
@@ -35,12 +43,13 @@ func onlyAbout(err error, field string) bool {
 
 // presentable returns an error of the server's that is fit to print: it says how
 // to get a missing right, and quotes no value of a secret object.
-func (s *Step) presentable(err error) error {
+func presentable(s *Step, err error) error {
 	status := statusOf(err)
+	secret := s.Masked || s.ID.Is(object.Secret)
 	switch {
 	case deniedByRBAC(err):
 		return problem.Hint(err, "grant that verb on that resource to the user named")
-	case status.Code == 0 || !s.Secret() || status.Reason == metav1.StatusReasonConflict ||
+	case status.Code == 0 || !secret || status.Reason == metav1.StatusReasonConflict ||
 		strings.Contains(status.Message, "failed calling webhook"):
 		return err
 	}
@@ -58,15 +67,15 @@ func (s *Step) presentable(err error) error {
 	return fmt.Errorf("refused by the server: %s (the full message is withheld, since it may quote a secret)", strings.Join(parts, "; "))
 }
 
-// Problem returns the step's error with the object and its file in front.
-func (s *Step) Problem() error {
+// Named returns an error of the step's with the object and its file in front.
+func (s *Step) Named(err error) error {
 	switch {
-	case s.Err == nil || strings.HasPrefix(s.Err.Error(), s.ID.String()):
-		return s.Err
-	case problem.Waiting(s.Err):
-		return fmt.Errorf("%s %w", s.ID, s.Err)
+	case err == nil || strings.HasPrefix(err.Error(), s.ID.String()):
+		return err
+	case problem.Waiting(err):
+		return fmt.Errorf("%s %w", s.ID, err)
 	case s.Object.Origin.File == "":
-		return fmt.Errorf("%s: %w", s.ID, s.Err)
+		return fmt.Errorf("%s: %w", s.ID, err)
 	}
-	return fmt.Errorf("%s (%s): %w", s.ID, s.Object.Origin, s.Err)
+	return fmt.Errorf("%s (%s): %w", s.ID, s.Object.Origin, err)
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,152 +8,174 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/health"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
-	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 )
 
-// guarded reports whether deleting an object takes data with it.
-func guarded(id object.ID) bool {
-	return id.Is(object.Namespace) || id.Is(object.CRD) || id.Is(object.Claim) || id.Is(object.Volume)
+// candidate is an object that has left git. Its functions tell what its metadata
+// cannot, and are called only when the answer matters.
+type candidate struct {
+	id   object.ID
+	meta *metav1.ObjectMeta
+	// stateNamespace is evenkeel's own.
+	stateNamespace string
+	// reader says which workload may yet read the object, or returns "".
+	reader func() string
+	// ownAccess reports whether evenkeel's own rights depend on the object.
+	ownAccess func() bool
+	// contents says what would be deleted with an object that holds data.
+	contents func() string
+	// survivor names a part of those contents that is to stay, as a clause, or returns "".
+	survivor func() string
 }
 
-// guard returns why an object that has left git must stay, or "".
-func (p *pass) guard(ctx context.Context, s *Step) (string, error) {
-	if s.Live.Annotations[object.PausedAnnotation] == "true" {
-		return "it is paused by " + object.PausedAnnotation, nil
-	}
-	if mark := owner.KeepMark(s.Live); mark != "" {
-		return "it is marked " + mark, nil
-	}
-	if s.ID == object.NewID(object.Namespace, "", p.Cluster.StateNamespace) {
-		return "it is evenkeel's own namespace", nil
-	}
-	if user, err := p.stillReadBy(ctx, s.ID); user != "" || err != nil {
-		return user, err
-	}
-	if s.Live.Annotations[object.PruneAnnotation] == "true" {
-		return "", nil
-	}
-	const wayOut = `. To prune it, annotate it with ` + object.PruneAnnotation + `: "true"`
-	if guarded(s.ID) {
-		return "deleting it would delete " + p.contents(ctx, s.ID) + p.survivor(ctx, s.ID) + wayOut, nil
-	}
-	if own, err := p.ownAccess(ctx, s.ID); !own || err != nil {
-		return "", err
-	}
-	return "evenkeel's own access depends on it" + wayOut, nil
+// A guard returns why a candidate must stay, or "".
+type guard struct {
+	// overridable guards give way to the prune annotation.
+	overridable bool
+	reason      func(candidate) string
 }
 
-// keepContainers keeps a Namespace or CRD that would take with it something that
-// stays. No mark on the container overrides this.
-func (p *pass) keepContainers(ctx context.Context) {
-	// A kept CRD is in no namespace, so one round is enough.
-	for _, s := range p.plan.Prunes {
-		if s.Action != Prune || s.Live == nil || s.Live.DeletionTimestamp != nil {
+// guards are the prune guards, in the order in which their reasons are given.
+var guards = []guard{
+	{reason: isPaused},
+	{reason: isMarked},
+	{reason: isStateNamespace},
+	{reason: isStillRead},
+	{reason: takesData, overridable: true},
+	{reason: takesSurvivor},
+	{reason: grantsOwnAccess, overridable: true},
+}
+
+// keepNote returns the note of a candidate that a guard keeps, or "".
+func keepNote(c candidate) string {
+	overridden := c.meta.Annotations[object.PruneAnnotation] == "true"
+	for _, g := range guards {
+		if g.overridable && overridden {
 			continue
 		}
-		if survivor := p.survivor(ctx, s.ID); survivor != "" {
-			s.Action, s.Err, s.Note = Keep, nil, "is kept, not pruned: deleting it would delete "+p.contents(ctx, s.ID)+survivor
+		reason := g.reason(c)
+		if reason == "" {
+			continue
 		}
-	}
-}
-
-// survivor names an object in a Namespace or of a CRD that is to stay, as a clause, or returns "".
-func (p *pass) survivor(ctx context.Context, container object.ID) string {
-	if !container.Is(object.Namespace) && !container.Is(object.CRD) {
-		return ""
-	}
-	inside := func(id object.ID) bool {
-		if container.Is(object.CRD) {
-			return p.definedBy(ctx, id.GroupKind()) == container.Name
+		if g.overridable {
+			reason += ". To prune it, annotate it with " + object.PruneAnnotation + `: "true"`
 		}
-		return id.Namespace == container.Name && !object.ClusterScoped(id.GroupKind())
-	}
-	wanted := slices.DeleteFunc(slices.Collect(maps.Keys(p.Siblings.claims)), func(id object.ID) bool { return !inside(id) })
-	if len(wanted) > 0 {
-		return fmt.Sprintf(", including %s, which is still in git", slices.MaxFunc(wanted, object.Compare))
-	}
-	if i := slices.IndexFunc(p.plan.Prunes, func(s *Step) bool { return s.Action == Keep && inside(s.ID) }); i >= 0 {
-		return fmt.Sprintf(", including %s, which is kept", p.plan.Prunes[i].ID)
+		return keptBecause + reason
 	}
 	return ""
 }
 
-// stillReadBy returns the workload whose pods may yet read a ConfigMap or Secret
-// of an earlier revision, although we do not wait for its rollout.
-func (p *pass) stillReadBy(ctx context.Context, id object.ID) (string, error) {
-	if !id.Is(object.ConfigMap) && !id.Is(object.Secret) {
-		return "", nil
-	}
-	for _, s := range p.unawaited() {
-		if s.ID.Namespace != id.Namespace {
-			continue
-		}
-		u, err := p.View.Get(ctx, s.ID)
-		if u == nil {
-			if err != nil {
-				return "", err
-			}
-			continue
-		}
-		path, _ := object.PodTemplatePath(s.ID.GroupKind())
-		if s.Action != Unchanged && slices.Contains(order.PodInputs(id.Namespace, object.MapAt(u.Object, append(path, "spec")...)), id) {
-			return s.ID.String() + " is not rolled out, and still uses it", nil
-		}
-		if health.HasOldPods(u) {
-			return s.ID.String() + " has pods of an earlier revision, which may use it", nil
-		}
-	}
-	return "", nil
-}
+const keptBecause = "is kept, not pruned: "
 
-// unawaited returns the workloads that count as ready without having rolled out.
-func (p *pass) unawaited() []*Step {
-	if p.stalled == nil {
-		p.stalled = []*Step{}
-		for _, s := range p.plan.Steps {
-			if _, runsPods := object.PodTemplatePath(s.ID.GroupKind()); runsPods && (s.Action == Skip || health.RollsByHand(s.Object.Object)) {
-				p.stalled = append(p.stalled, s)
-			}
-		}
-	}
-	return p.stalled
-}
-
-// definedBy returns the name of the CRD behind a kind, or "".
-func (p *pass) definedBy(ctx context.Context, kind schema.GroupKind) string {
-	if object.Builtin(kind.Group) {
+func isPaused(c candidate) string {
+	if c.meta.Annotations[object.PausedAnnotation] != "true" {
 		return ""
 	}
-	r, _ := p.Cluster.Resource(ctx, kind, "") // A kind that is not served has no objects to lose.
-	return r.GroupResource().String()
+	return "it is paused by " + object.PausedAnnotation
 }
 
-// contents says what would go with an object of a guarded kind.
-func (p *pass) contents(ctx context.Context, id object.ID) string {
+func isMarked(c candidate) string {
+	mark := owner.KeepMark(c.meta)
+	if mark == "" {
+		return ""
+	}
+	return "it is marked " + mark
+}
+
+func isStateNamespace(c candidate) string {
+	if c.id != object.NewID(object.Namespace, "", c.stateNamespace) {
+		return ""
+	}
+	return "it is evenkeel's own namespace"
+}
+
+func isStillRead(c candidate) string {
+	if !c.id.Is(object.ConfigMap) && !c.id.Is(object.Secret) {
+		return ""
+	}
+	return c.reader()
+}
+
+func takesData(c candidate) string {
+	if !holdsData(c.id) {
+		return ""
+	}
+	reason := "deleting it would delete " + c.contents()
+	if holdsObjects(c.id) {
+		reason += c.survivor()
+	}
+	return reason
+}
+
+func takesSurvivor(c candidate) string {
+	if !holdsObjects(c.id) || c.survivor() == "" {
+		return ""
+	}
+	return takesData(c)
+}
+
+func grantsOwnAccess(c candidate) string {
+	if !c.id.IsRBAC() && !c.id.Is(object.ServiceAccount) || !c.ownAccess() {
+		return ""
+	}
+	return "evenkeel's own access depends on it"
+}
+
+// holdsObjects reports whether deleting an object deletes others.
+func holdsObjects(id object.ID) bool { return id.Is(object.Namespace) || id.Is(object.CRD) }
+
+// holdsData reports whether deleting an object takes data with it.
+func holdsData(id object.ID) bool {
+	return holdsObjects(id) || id.Is(object.Claim) || id.Is(object.Volume)
+}
+
+// contentsOf says what would go with an object that holds data, without counting it.
+func contentsOf(id object.ID) string {
 	switch {
 	case id.Is(object.Namespace):
 		return "everything in it"
-	case !id.Is(object.CRD):
-		return "the data on its volume"
+	case id.Is(object.CRD):
+		return "every object of its kind"
 	}
-	text, _ := remember(p.Planner, objectCount(id.Name), func() (string, error) {
-		resources, _ := p.Cluster.Resources(ctx) // Without them, the objects go uncounted.
-		for _, r := range resources {
-			if r.GroupResource().String() != id.Name {
-				continue
-			}
-			if list, err := p.Cluster.Metadata.Resource(r.GroupVersionResource).List(ctx, metav1.ListOptions{Limit: 1}); err == nil {
-				count := int64(len(list.Items))
-				if list.RemainingItemCount != nil {
-					count += *list.RemainingItemCount
-				}
-				return fmt.Sprintf("every %s (%d now)", r.Kind, count), nil
-			}
+	return "the data on its volume"
+}
+
+// survivorIn names an object in a Namespace or of a CRD that is in git or is kept,
+// as a clause, or returns "". defines reports whether a kind is that of the CRD.
+func survivorIn(container object.ID, defines func(schema.GroupKind) bool, inGit *Siblings, prunes []*draft) string {
+	inside := func(id object.ID) bool {
+		if container.Is(object.CRD) {
+			return defines(id.GroupKind())
 		}
-		return "every object of its kind", nil
-	})
-	return text
+		return id.Namespace == container.Name && !object.ClusterScoped(id.GroupKind())
+	}
+	wanted := slices.DeleteFunc(slices.Collect(maps.Keys(inGit.claims)), func(id object.ID) bool { return !inside(id) })
+	if len(wanted) > 0 {
+		return fmt.Sprintf(", including %s, which is still in git", slices.MaxFunc(wanted, object.Compare))
+	}
+	if i := slices.IndexFunc(prunes, func(d *draft) bool { return d.Action == Keep && inside(d.ID) }); i >= 0 {
+		return fmt.Sprintf(", including %s, which is kept", prunes[i].ID)
+	}
+	return ""
+}
+
+// containersLast returns the prunes in the order in which to guard them: what is
+// kept must be known before its Namespace or CRD is decided on.
+func containersLast(prunes []*draft) []*draft {
+	var objects, containers []*draft
+	for _, d := range prunes {
+		if holdsObjects(d.ID) {
+			containers = append(containers, d)
+		} else {
+			objects = append(objects, d)
+		}
+	}
+	return append(objects, containers...)
+}
+
+// massPrune reports whether pruning so many of a bundle's objects needs the user's word.
+func massPrune(doomed, had int) bool {
+	const alwaysAllowed = 10
+	return doomed > alwaysAllowed && 2*doomed > had
 }

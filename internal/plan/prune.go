@@ -13,103 +13,137 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
-	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
 
-// massPrune is how many objects may always be pruned at once.
-const massPrune = 10
-
 // planPrunes decides on each inventory entry that git no longer has.
-func (p *pass) planPrunes(ctx context.Context) {
-	if p.Inventory.Damaged != nil {
-		p.plan.Warnings = append(p.plan.Warnings, p.Inventory.Damaged.Error())
-	}
-	var refs []live.Ref
-	var reachable []*Step
-	for _, e := range p.Inventory.Entries(func(id object.ID) bool { _, wanted := p.graph.Index(id); return !wanted && !p.leftByInstall(id) }) {
-		s := &Step{ID: e.ID, Entry: e, Masked: e.Masked, Cause: FromGit}
-		var err error
-		switch s.Resource, err = p.ResourceOf(ctx, e); {
-		case errors.Is(err, cluster.ErrNotServed):
-			s.Action = Release
-		case err != nil:
-			s.Action, s.Note = Keep, "is kept for now: "+err.Error()
-		default:
-			refs, reachable = append(refs, s.Ref()), append(reachable, s)
-		}
-		p.plan.Prunes = append(p.plan.Prunes, s)
-	}
-	for i, found := range p.View.Find(ctx, refs) {
-		reachable[i].Live = found.Meta
-		p.decidePrune(ctx, reachable[i], found.Err)
-	}
-	p.keepContainers(ctx)
-	slices.SortStableFunc(p.plan.Prunes, func(a, b *Step) int { return cmp.Compare(b.Entry.Rank, a.Entry.Rank) })
-
-	doomed, had := 0, p.Inventory.Len()
-	for _, s := range p.plan.Prunes {
-		switch {
-		case s.Action == Prune && (s.Live == nil || s.Live.DeletionTimestamp == nil):
-			doomed++
-		case (s.Action == Keep || s.Action == Release) && s.Note != "":
-			p.warn(s.ID, s.Note)
-		}
-	}
-	if doomed > massPrune && 2*doomed > had && !p.Options.AllowMassPrune && !p.Deleting && p.plan.Refusal == nil {
-		p.plan.Refusal = problem.Hint(fmt.Errorf("bundle %s would prune %d of its %d objects, so nothing is synced", p.name, doomed, had),
-			"check the change with evenkeel diff; if it is meant, pass --allow-mass-prune")
-	}
+func (p *pass) planPrunes(ctx context.Context) error {
+	p.decidePrunes(ctx, "has left git, and is kept: pruning is off")
 	if failed := p.Siblings.failed; len(failed) > 0 {
 		p.plan.PruneHold = problem.Waitf("waits to be pruned, since it may have moved to bundle %s, %w", strings.Join(failed, " or "), ErrBehindFailure)
 	}
+	return nil
 }
 
-// ResourceOf finds how to reach an inventory entry's object.
-func (pl *Planner) ResourceOf(ctx context.Context, e inventory.Entry) (cluster.Resource, error) {
-	r, err := pl.Cluster.Resource(ctx, e.GroupKind(), e.Version)
-	if errors.Is(err, cluster.ErrNotServed) {
-		return pl.View.Resource(ctx, e.GroupKind(), "")
+// planRemoval decides on every inventory entry, and in the end lets go of those that stay.
+func (p *pass) planRemoval(ctx context.Context) error {
+	p.decidePrunes(ctx, "")
+	if slices.ContainsFunc(p.prunes, func(d *draft) bool { return d.Action == Prune }) {
+		return nil
 	}
-	return r, err
-}
-
-func (p *pass) decidePrune(ctx context.Context, s *Step, err error) {
-	if s.Action = Release; err != nil {
-		if s.Action, s.Err = Prune, p.setbackOf(s); s.Err == nil && (!p.Options.Preview || !deniedByRBAC(err)) {
-			p.Settle(s, err)
+	for _, d := range p.prunes {
+		if d.Action == Keep && d.Live != nil {
+			p.plan.LetGo = append(p.plan.LetGo, &d.Step)
 		}
-		return
 	}
-	if s.Live == nil {
-		return
+	return nil
+}
+
+// decidePrunes gives an object that stays because pruning is off the given note.
+func (p *pass) decidePrunes(ctx context.Context, offNote string) {
+	if p.Inventory.Damaged != nil {
+		p.plan.Warnings = append(p.plan.Warnings, p.Inventory.Damaged.Error())
 	}
-	other, claimant := owner.Other(s.ID, s.Live, p.name), p.Siblings.claims[s.ID]
-	serving := func(c certs.Status) bool { return s.ID == object.NewID(object.Secret, c.Namespace, c.Secret) }
+	facts := &pruneFacts{pass: p}
+	for _, d := range containersLast(p.findLeavers(ctx)) {
+		switch {
+		case d.Err != nil:
+			d.Action = Prune
+		case d.Live == nil:
+			d.Action = Release
+		case p.disowned(d):
+		case p.options.Prune == PruneNever:
+			d.decide(Keep, offNote)
+		case d.Live.DeletionTimestamp != nil:
+			d.Action = Prune
+			d.Err = terminating(d.Live)
+		default:
+			facts.guard(ctx, d)
+		}
+	}
+	slices.SortStableFunc(p.prunes, func(a, b *draft) int { return cmp.Compare(b.Rank, a.Rank) })
+	for _, d := range p.prunes {
+		switch {
+		case d.Note == "":
+		case d.Action == Keep:
+			p.warn(d.ID, d.Note)
+		case d.Action == Release:
+			p.warnOnce(d.ID, d.Note)
+		}
+	}
+}
+
+// findLeavers adds a step for each entry that has left git, and returns those that it could look for.
+func (p *pass) findLeavers(ctx context.Context) []*draft {
+	left := func(id object.ID) bool {
+		_, inGit := p.graph.Index(id)
+		return !inGit && !p.leftByInstall(id)
+	}
+	var refs []live.Ref
+	var reachable []*draft
+	for _, e := range p.Inventory.Entries(left) {
+		resource, err := p.view.AnyVersion(ctx, e.GroupKind(), e.Version)
+		d := &draft{record: record{entry: e}}
+		d.Step = Step{Ref: live.Ref{ID: e.ID, Resource: resource}, Masked: e.Masked, Rank: e.Rank, Cause: FromGit}
+		p.prunes = append(p.prunes, d)
+		switch {
+		case errors.Is(err, cluster.ErrNotServed):
+			d.Action = Release
+		case err != nil:
+			d.decide(Keep, "is kept for now: "+err.Error())
+		default:
+			refs = append(refs, d.Ref)
+			reachable = append(reachable, d)
+		}
+	}
+	for i, found := range p.view.Find(ctx, refs) {
+		reachable[i].Live = found.Meta
+		reachable[i].Err = found.Err
+	}
+	return reachable
+}
+
+// disowned decides on an object that is not ours to delete, and reports whether it is one.
+func (p *pass) disowned(d *draft) bool {
+	other := owner.Other(d.ID, d.Live, p.name)
+	claimant := p.Siblings.claims[d.ID]
+	serving := func(c certs.Status) bool { return d.ID == object.NewID(object.Secret, c.Namespace, c.Secret) }
 	switch {
 	case other.Bundle != "" && other.Bundle == claimant:
+		d.Action = Release
 	case other.Name != "":
-		s.Note = "is not pruned: it now belongs to " + other.Name
-	case s.Entry.UID != "" && s.Entry.UID != s.Live.UID:
-		s.Note = "is not pruned: someone else has made a new object of that name"
+		d.decide(Release, "is not pruned: it now belongs to "+other.Name)
+	case d.entry.UID != "" && d.entry.UID != d.Live.UID:
+		d.decide(Release, "is not pruned: someone else has made a new object of that name")
 	case claimant != "" && claimant != p.name:
-		s.Action, s.Note = Move, "moves to bundle "+claimant
-	case !owner.Applied(s.Live, p.name):
-		s.Note = "is not pruned: it is no longer marked as this bundle's"
-	case s.Live.Labels[object.StateLabel] != "" || slices.ContainsFunc(p.plan.Certificates, serving):
-		s.Note = "is not pruned: it holds a certificate or other state of evenkeel's"
-	case p.Options.Prune == PruneNever:
-		if s.Action = Keep; !p.Deleting {
-			s.Note = "has left git, and is kept: pruning is off"
-		}
-	case s.Live.DeletionTimestamp != nil:
-		s.Action, s.Err = Prune, terminating(s.Live)
+		d.decide(Move, "moves to bundle "+claimant)
+	case !owner.Applied(d.Live, p.name):
+		d.decide(Release, "is not pruned: it is no longer marked as this bundle's")
+	case d.Live.Labels[object.StateLabel] != "" || slices.ContainsFunc(p.plan.Certificates, serving):
+		d.decide(Release, "is not pruned: it holds a certificate or other state of evenkeel's")
 	default:
-		reason, err := p.guard(ctx, s)
-		if s.Action, s.Err = Prune, p.setbackOf(s); err != nil {
-			p.Settle(s, err)
-		} else if reason != "" {
-			s.Action, s.Err, s.Note = Keep, nil, "is kept, not pruned: "+reason
+		return false
+	}
+	return true
+}
+
+// refuseMassPrune stops a bundle that would lose most of its objects.
+func (p *pass) refuseMassPrune(context.Context) error {
+	doomed := 0
+	for _, d := range p.prunes {
+		if d.Action == Prune && (d.Live == nil || d.Live.DeletionTimestamp == nil) {
+			doomed++
 		}
 	}
+	had := p.Inventory.Len()
+	for _, d := range p.steps {
+		if _, recorded := p.Inventory.Get(d.ID); !recorded && d.Action == Unchanged {
+			had++
+		}
+	}
+	if massPrune(doomed, had) && !p.options.AllowMassPrune && p.plan.Refusal == nil {
+		p.plan.Refusal = problem.Hint(fmt.Errorf("bundle %s would prune %d of its %d objects, so nothing is synced", p.name, doomed, had),
+			"check the change with evenkeel diff; if it is meant, pass --allow-mass-prune")
+	}
+	return nil
 }

@@ -9,94 +9,158 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
+// record is what an object's inventory entry is made from.
+type record struct {
+	wanted *wanted
+	// entry is the object's, less what the server will answer to a write.
+	entry inventory.Entry
+	// predicted is what a dry run made of the write, if there was one.
+	predicted *unstructured.Unstructured
+}
+
 // cleared reports whether an object's metadata proves that none of our fields has
 // changed since it was recorded.
 //
 // Whoever changes or removes a field takes it out of our field set. The one write
 // that does not, an apply under our own name, moves the generation or shows in
 // the labels and annotations. Kinds without a generation must not have changed at all.
-func (p *pass) cleared(s *Step) bool {
-	e, meta := &s.Entry, s.Live
+func (r *record) cleared(meta *metav1.ObjectMeta) bool {
+	e := &r.entry
 	if meta.UID != e.UID {
 		return false
 	}
-	if meta.ResourceVersion == e.ResourceVersion || meta.ResourceVersion == s.wanted.clearedAt {
+	if meta.ResourceVersion == e.ResourceVersion || meta.ResourceVersion == r.wanted.clearedAt {
 		return true
 	}
-	if meta.Generation == 0 || meta.Generation != e.Generation || s.ownedDigest(meta) != e.Owned {
+	if meta.Generation == 0 || meta.Generation != e.Generation || r.ownedDigest(meta) != e.Owned {
 		return false
 	}
-	s.wanted.clearedAt = meta.ResourceVersion
+	r.wanted.clearedAt = meta.ResourceVersion
 	return true
 }
 
-func (s *Step) ownedDigest(meta *metav1.ObjectMeta) string {
-	labels, annotations := map[string]string{object.BundleLabel: meta.Labels[object.BundleLabel]}, map[string]string{}
-	for key := range object.MapAt(s.Object.Object, "metadata", "labels") {
+// ownedDigest covers the fields that we own, and the labels and annotations that git sets.
+func (r *record) ownedDigest(meta *metav1.ObjectMeta) string {
+	labels := map[string]string{object.BundleLabel: meta.Labels[object.BundleLabel]}
+	for key := range object.MapAt(r.wanted.object.Object, "metadata", "labels") {
 		labels[key] = meta.Labels[key]
 	}
-	for key := range object.MapAt(s.Object.Object, "metadata", "annotations") {
+	annotations := map[string]string{}
+	for key := range object.MapAt(r.wanted.object.Object, "metadata", "annotations") {
 		annotations[key] = meta.Annotations[key]
 	}
-	return s.key.Digest(struct {
+	return r.wanted.key.Digest(struct {
 		Set                 string
 		Labels, Annotations map[string]string
-	}{fields.AppliedSet(meta.ManagedFields, object.Manager(s.Write.Bundle)), labels, annotations})
+	}{fields.AppliedSet(meta.ManagedFields, r.wanted.manager), labels, annotations})
 }
 
-// inSync returns the record of an object that is known to be as git wants it.
-func (s *Step) inSync(meta *metav1.ObjectMeta) inventory.Entry {
-	e := s.Entry
+// inSync returns the entry of an object that is known to be as git wants it.
+func (r *record) inSync(meta *metav1.ObjectMeta) inventory.Entry {
+	e := r.entry
 	if e.UID != meta.UID {
-		e.Failure, e.Unfinished = "", false
+		e.Failure = ""
+		e.Unfinished = false
 	}
-	e.UID, e.Digest, e.ResourceVersion, e.Generation, e.Owned = meta.UID, s.wanted.digest, meta.ResourceVersion, meta.Generation, ""
+	e.UID = meta.UID
+	e.Digest = r.wanted.digest
+	e.ResourceVersion = meta.ResourceVersion
+	e.Generation = meta.Generation
+	e.Owned = ""
 	if meta.Generation != 0 {
-		e.Owned = s.ownedDigest(meta)
+		e.Owned = r.ownedDigest(meta)
 	}
-	e.Masked = s.Object.Masked != nil
-	e.Expires = s.ID.Is(object.Job) && object.At(s.Object.Object, "spec", "ttlSecondsAfterFinished") != nil
+	git := r.wanted.object
+	e.Masked = git.Masked != nil
+	e.Expires = e.Is(object.Job) && object.At(git.Object, "spec", "ttlSecondsAfterFinished") != nil
 	return e
 }
 
-// Recorded returns the record of an object that the step has just written.
-func (s *Step) Recorded(stored *unstructured.Unstructured, meta *metav1.ObjectMeta) inventory.Entry {
-	e := s.inSync(meta)
-	rewritten := fields.Rewritten(s.Write.Content, stored.Object)
-	if s.predicted != nil && s.Live != nil && stored.GetGeneration() == s.predicted.GetGeneration() {
+// Entry returns the inventory's entry for an object that has just been written.
+func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta) inventory.Entry {
+	r := w.record
+	rewritten := fields.Rewritten(w.Content, stored.Object)
+	if r.predicted != nil && stored.GetGeneration() == r.predicted.GetGeneration() {
 		// A webhook that acts on real writes only may also add to an atomic value.
-		for _, c := range fields.Changes(s.predicted.Object, stored.Object) {
+		for _, c := range fields.Changes(r.predicted.Object, stored.Object) {
 			if c.Path.Root() != "metadata" {
 				rewritten = append(rewritten, c)
 			}
 		}
 	}
+	e := r.inSync(meta)
 	e.Rewritten = nil
 	for _, c := range rewritten {
 		if e.Rewritten == nil {
 			e.Rewritten = map[string]string{}
 		}
-		e.Rewritten[s.pathKey(c.Path)] = s.key.Digest(c.After)
+		e.Rewritten[r.pathKey(c.Path)] = r.wanted.key.Digest(c.After)
 	}
 	return e
 }
 
+// rewrittenByServer reports whether a change would only undo what the server made
+// of our last write. That is no drift.
+func (r *record) rewrittenByServer(c fields.Change) bool {
+	stored, ok := r.entry.Rewritten[r.pathKey(c.Path)]
+	return ok && stored == r.wanted.key.Digest(c.Before)
+}
+
 // pathKey is how a path is stored. A list key can be a chart's secret value.
-func (s *Step) pathKey(path fields.Pattern) string {
-	if s.Object.Masked != nil {
-		return s.key.Digest(path.String())
+func (r *record) pathKey(path fields.Pattern) string {
+	if r.wanted.object.Masked != nil {
+		return r.wanted.key.Digest(path.String())
 	}
 	return path.String()
 }
 
-// Announced returns the record to store before the step writes, and whether one
-// is needed: an object must be in the inventory before it exists.
-func (s *Step) Announced(inv *inventory.Inventory) (inventory.Entry, bool) {
-	e, recorded := inv.Get(s.ID)
-	masks := s.Object.Masked != nil && !e.Masked
-	if recorded && s.Action == Update && e.UID == s.Live.UID {
-		e.Masked = e.Masked || masks
-		return e, masks
+// recordChanges adds to the plan what the inventory must say before any of its work is done.
+func (p *pass) recordChanges() {
+	changes := &p.plan.Changes
+	for _, d := range p.steps {
+		if d.Action == Unchanged && !p.Inventory.Has(d.entry) {
+			changes.Set = append(changes.Set, d.entry)
+		}
 	}
-	return inventory.Entry{ID: s.ID, Version: s.Entry.Version, Rank: s.Entry.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked}, true
+	for _, d := range p.prunes {
+		if d.Action == Release {
+			changes.Delete = append(changes.Delete, d.ID)
+		}
+	}
+	for _, job := range p.plan.Work {
+		switch s := job.Step; {
+		case s == nil || s.Cause == Implied:
+		case s.Task != nil:
+			p.plan.SaveFirst = p.plan.SaveFirst || s.Task.NeedsSavedState
+		default:
+			if e, needed := announce(s, p.Inventory); needed {
+				changes.Set = append(changes.Set, e)
+				p.plan.SaveFirst = true
+			}
+		}
+	}
+}
+
+// announce returns the entry to store before a step writes, and whether one is
+// needed. An object must be in the inventory before it exists, so that a crash
+// leaks none, and marked before it holds a secret.
+func announce(s *Step, inv *inventory.Inventory) (_ inventory.Entry, needed bool) {
+	e, recorded := inv.Get(s.ID)
+	if recorded && s.Action == Update && e.UID == s.Live.UID {
+		needed = s.Object.Masked != nil && !e.Masked
+		e.Masked = e.Masked || needed
+		return e, needed
+	}
+	next := s.Write.record.entry
+	return inventory.Entry{ID: s.ID, Version: next.Version, Rank: next.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked}, true
+}
+
+// written reports whether the bundle has applied an object: the inventory says
+// so, or the object has been found as the bundle would apply it.
+func (p *pass) written(id object.ID) bool {
+	if e, _ := p.Inventory.Get(id); e.UID != "" {
+		return true
+	}
+	i, ok := p.graph.Index(id)
+	return ok && p.steps[i].Action == Unchanged
 }

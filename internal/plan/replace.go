@@ -42,45 +42,50 @@ func immutableError(err error) error {
 }
 
 // rejected handles an update that the server refuses: a replacement may still do.
-func (p *pass) rejected(ctx context.Context, s *Step, before *unstructured.Unstructured, err error) {
-	if s.Err = err; p.Options.Preview {
-		if s.After, _ = p.Local.Merge(ctx, before, s.Write.Body(), s.Write.Manager()); s.After == nil {
-			s.After = s.Write.Body()
-		}
-	}
+func (p *pass) rejected(ctx context.Context, d *draft, before *unstructured.Unstructured, err error) {
+	d.Err = err
+	d.refused = new(d.request)
 	if !slices.ContainsFunc(causes(err), immutableCause) {
 		return
 	}
-	switch s.Err = s.irreplaceable(err); {
-	case s.Cause == Repair && s.Live.UID == s.Entry.UID:
+	d.Err = d.irreplaceable(err)
+	switch {
+	case d.Cause == Repair && d.Live.UID == d.entry.UID:
 		// Git is the same and the field cannot have changed: a webhook rewrote it at creation.
-		if p.cleared(s) {
-			s.Action, s.Err, s.Before, s.After = Unchanged, nil, nil, nil
+		if d.cleared(d.Live) {
+			d.Action = Unchanged
+			d.Err = nil
 		} else {
-			s.Err = problem.Hint(fmt.Errorf("has drifted, and cannot be repaired: %w", err),
+			d.Err = problem.Hint(fmt.Errorf("has drifted, and cannot be repaired: %w", err),
 				"name the field that a webhook rewrites in %s", object.IgnoreAnnotation)
 		}
-	case s.Err != nil:
-	case s.Cause == Repair && p.Options.ReportDrift:
-		s.reportDrift("someone has made it anew, with other immutable fields")
-	case s.Cause == FromGit && s.Entry.Digest == "" && s.ID.Is(object.Job):
-		s.Err = problem.Hint(immutableError(err), "the inventory does not say what this Job ran for; delete the Job to have it run again")
+	case d.Err != nil:
+	case d.Cause == Repair && p.options.ReportDrift:
+		d.reportDrift("someone has made it anew, with other immutable fields")
+	case d.Cause == FromGit && d.entry.Digest == "" && d.ID.Is(object.Job):
+		d.Err = problem.Hint(immutableError(err), "the inventory does not say what this Job ran for; delete the Job to have it run again")
 	default:
-		s.Write = write.Request{Bundle: p.name, Resource: s.Resource, Content: p.successor(ctx, s, before)}
-		if s.Err = p.replaceable(ctx, s, before); s.Err == nil {
-			_, s.Restarts = object.PodTemplatePath(s.ID.GroupKind())
-			s.Action, s.Entry.Rules = Replace, ""
+		d.request = write.Request{Bundle: p.name, Resource: d.Resource, Content: p.successor(ctx, d, before)}
+		d.Err = p.replaceable(ctx, d, before)
+		if d.Err == nil {
+			d.replace()
+			d.entry.Rules = ""
 		}
 	}
 }
 
+func (s *Step) replace() {
+	s.Action = Replace
+	_, s.Preview.Restarts = object.PodTemplatePath(s.ID.GroupKind())
+}
+
 // successor returns the object that replaces before: git's, at the size that an autoscaler chose.
-func (p *pass) successor(ctx context.Context, s *Step, before *unstructured.Unstructured) object.Map {
+func (p *pass) successor(ctx context.Context, d *draft, before *unstructured.Unstructured) object.Map {
 	count := object.At(before.Object, "spec", "replicas")
-	if path, _ := p.autoscaled(ctx, s); path == nil || count == nil || object.MapAt(s.Object.Object, "spec") == nil {
-		return s.Object.Object
+	if path, _ := p.autoscaled(ctx, d); path == nil || count == nil || object.MapAt(d.Object.Object, "spec") == nil {
+		return d.Object.Object
 	}
-	next := s.Object.DeepCopy().Object
+	next := d.Object.DeepCopy().Object
 	object.MapAt(next, "spec")["replicas"] = count
 	return next
 }
@@ -92,7 +97,7 @@ func (s *Step) irreplaceable(invalid error) error {
 	// Only a new content runs a Job again; one that is being taken over may be mid-run.
 	rerun := s.ID.Is(object.Job) && s.Cause == FromGit
 	switch {
-	case guarded(s.ID):
+	case holdsData(s.ID):
 		return problem.Hint(err, "a %s is never replaced, since its data would go with it: undo the change, or move the data and delete it yourself", s.ID.Kind)
 	case !rerun && object.Annotation(s.Object.Object, object.ReplaceAnnotation) != "true":
 		return problem.Hint(err, `undo the change, or annotate the object with %s: "true" to have it deleted and created again`, object.ReplaceAnnotation)
@@ -101,14 +106,14 @@ func (s *Step) irreplaceable(invalid error) error {
 }
 
 // replaceable returns why the new object could not be created once the old is gone.
-func (p *pass) replaceable(ctx context.Context, s *Step, before *unstructured.Unstructured) error {
-	if p.Options.ReadOnly || p.readOnly.Load() {
-		s.Unchecked = NoDryRun
+func (p *pass) replaceable(ctx context.Context, d *draft, before *unstructured.Unstructured) error {
+	if p.dryRuns.skipped() {
+		d.Preview.Unchecked = NoDryRun
 		return nil
 	}
-	err := s.Write.DryCreate(ctx, p.Cluster)
+	err := d.request.DryCreate(ctx, p.cluster)
 	all := causes(err)
-	if len(all) > 0 && s.ID.Is(object.Service) && !slices.ContainsFunc(all, func(c metav1.StatusCause) bool { return !heldBy(c, before) }) {
+	if len(all) > 0 && d.ID.Is(object.Service) && !slices.ContainsFunc(all, func(c metav1.StatusCause) bool { return !heldBy(c, before) }) {
 		return nil
 	}
 	return err

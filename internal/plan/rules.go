@@ -52,16 +52,16 @@ func ignoreRules(id object.ID, m object.Map, configured []config.Ignore) ([]fiel
 }
 
 // rules returns every field of an existing object that is left to others.
-func (p *pass) rules(ctx context.Context, s *Step) ([]fields.Rule, error) {
-	rules := slices.Clip(s.wanted.ignore)
-	replicas, err := p.autoscaled(ctx, s)
+func (p *pass) rules(ctx context.Context, d *draft) ([]fields.Rule, error) {
+	rules := slices.Clip(d.wanted.ignore)
+	replicas, err := p.autoscaled(ctx, d)
 	if err != nil {
 		return nil, err
 	}
 	if replicas != nil {
 		rules = append(rules, fields.Rule{Path: replicas})
 	}
-	for _, f := range s.Entry.Fights {
+	for _, f := range d.entry.Fights {
 		if path, err := fields.ParsePattern(f.Path); err == nil && f.Contested(p.now) {
 			rules = append(rules, fields.Rule{Path: path})
 		}
@@ -86,38 +86,41 @@ type autoscalers struct {
 }
 
 // autoscaled returns the path of an object's replica count if an autoscaler sets it.
-func (p *pass) autoscaled(ctx context.Context, s *Step) (fields.Pattern, error) {
-	kind := s.ID.GroupKind()
-	if _, runsPods := object.PodTemplatePath(kind); s.ID.Namespace == "" || object.Builtin(kind.Group) && (!runsPods || kind.Group == "batch") {
+func (p *pass) autoscaled(ctx context.Context, d *draft) (fields.Pattern, error) {
+	kind := d.ID.GroupKind()
+	if _, runsPods := object.PodTemplatePath(kind); d.ID.Namespace == "" || object.Builtin(kind.Group) && (!runsPods || kind.Group == "batch") {
 		return nil, nil
 	}
 	a := &p.autoscalers
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.targets == nil {
-		a.targets, a.read = map[object.ID]bool{}, map[string]error{}
+		a.targets = map[object.ID]bool{}
+		a.read = map[string]error{}
 	}
-	err, read := a.read[s.ID.Namespace]
+	err, read := a.read[d.ID.Namespace]
 	if !read && !a.all {
-		list, all, listErr := p.View.Autoscalers(ctx, s.ID.Namespace)
+		list, all, listErr := p.view.Autoscalers(ctx, d.ID.Namespace)
 		for _, u := range list {
 			a.targets[scaleTarget(u.Object, u.GetNamespace())] = true
 		}
-		a.read[s.ID.Namespace], a.all, err = listErr, all, listErr
+		a.read[d.ID.Namespace] = listErr
+		a.all = all
+		err = listErr
 	}
 	if cluster.Transient(err) {
 		return nil, err
 	}
 	// Where we may not list autoscalers, one shows by having scaled the object.
-	scaled := err != nil && slices.ContainsFunc(s.Live.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
+	scaled := err != nil && slices.ContainsFunc(d.Live.ManagedFields, func(e metav1.ManagedFieldsEntry) bool {
 		return e.Subresource == "scale" && e.Manager == "kube-controller-manager"
 	})
-	if target := (object.ID{Kind: s.ID.Kind, Namespace: s.ID.Namespace, Name: s.ID.Name}); !scaled && !a.targets[target] && !p.Siblings.scaled[target] {
+	if target := (object.ID{Kind: d.ID.Kind, Namespace: d.ID.Namespace, Name: d.ID.Name}); !scaled && !a.targets[target] && !p.Siblings.scaled[target] {
 		return nil, nil
 	}
 	if crd := p.Siblings.crds[kind]; crd != nil {
 		for _, version := range object.MapsAt(crd.Object, "spec", "versions") {
-			if path := object.StringAt(version, "subresources", "scale", "specReplicasPath"); path != "" && version["name"] == s.Resource.Version {
+			if path := object.StringAt(version, "subresources", "scale", "specReplicasPath"); path != "" && version["name"] == d.Resource.Version {
 				return fields.ParsePattern(path)
 			}
 		}

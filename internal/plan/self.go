@@ -20,15 +20,12 @@ import (
 // ownAccess reports whether an object is evenkeel's ServiceAccount, a binding
 // that names evenkeel, or the role of such a binding.
 func (p *pass) ownAccess(ctx context.Context, id object.ID) (bool, error) {
-	if !id.IsRBAC() && !id.Is(object.ServiceAccount) {
-		return false, nil
-	}
-	names, err := remember(p.Planner, ownIdentity{}, func() ([]string, error) { return whoAmI(ctx, p.Cluster) })
+	names, err := remember(p.Planner, ownIdentity{}, func() ([]string, error) { return whoAmI(ctx, p.cluster) })
 	if err != nil || !id.IsRBAC() {
 		return slices.Contains(names, accountUser(id.Namespace, id.Name)), err
 	}
 	for _, kind := range []schema.GroupKind{object.RoleBinding, object.ClusterRoleBinding} {
-		bindings, err := p.View.List(ctx, kind, id.Namespace)
+		bindings, err := p.view.List(ctx, kind, id.Namespace)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return false, err
 		}
@@ -77,9 +74,9 @@ func whoAmI(ctx context.Context, c *cluster.Cluster) ([]string, error) {
 			return nil, fmt.Errorf("asking the cluster who evenkeel is: %w", err)
 		}
 		if err == nil {
-			names = append(append(names, review.Status.UserInfo.Username), slices.DeleteFunc(review.Status.UserInfo.Groups, func(group string) bool {
-				return strings.HasPrefix(group, "system:")
-			})...)
+			user := review.Status.UserInfo
+			names = append(names, user.Username)
+			names = append(names, slices.DeleteFunc(user.Groups, func(group string) bool { return strings.HasPrefix(group, "system:") })...)
 		}
 	}
 	return names, nil

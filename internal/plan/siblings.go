@@ -14,8 +14,9 @@ import (
 
 // Siblings is what all the bundles of one config want at one revision.
 type Siblings struct {
-	rendered    map[string]bool // by name; false if the render failed
-	failed      []string
+	rendered map[string]bool // by name; false if the render failed
+	failed   []string
+	// claims names the bundle of each object.
 	claims      map[object.ID]string
 	crds        map[schema.GroupKind]*unstructured.Unstructured
 	certManager bool
@@ -27,7 +28,8 @@ type Siblings struct {
 func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 	s := &Siblings{scaled: map[object.ID]bool{}, rendered: map[string]bool{}, claims: map[object.ID]string{}, crds: map[schema.GroupKind]*unstructured.Unstructured{}}
 	for _, b := range bundles {
-		if s.rendered[b.Spec.Name] = b.Err == nil; b.Err != nil {
+		s.rendered[b.Spec.Name] = b.Err == nil
+		if b.Err != nil {
 			s.failed = append(s.failed, b.Spec.Name)
 		}
 		s.certManager = s.certManager || certs.HasCertManager(b.Objects)
@@ -37,8 +39,9 @@ func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 				s.crds[order.DefinedKind(o.Object)] = o.Unstructured
 			}
 			// Whether the kind has namespaces is the cluster's to say; only one of these can exist.
-			id.Namespace = cmp.Or(id.Namespace, defaultNamespace(b))
-			if s.claims[id] = b.Spec.Name; id.Is(object.Autoscaler) || id.Is(scaledObject) {
+			id.Namespace = cmp.Or(id.Namespace, b.DefaultNamespace())
+			s.claims[id] = b.Spec.Name
+			if id.Is(object.Autoscaler) || id.Is(scaledObject) {
 				s.scaled[scaleTarget(o.Object, id.Namespace)] = true
 			}
 			if !object.Builtin(id.Group) || object.ClusterScoped(id.GroupKind()) {
@@ -50,5 +53,5 @@ func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 	return s
 }
 
-// defaultNamespace does not depend on the kubeconfig, so that a laptop and a pod agree.
-func defaultNamespace(b *bundle.Bundle) string { return cmp.Or(b.Spec.Namespace, "default") }
+// AllRendered reports whether every bundle of the config has rendered.
+func (s *Siblings) AllRendered() bool { return len(s.failed) == 0 }

@@ -68,10 +68,12 @@ func (sw modeSwitch) redo(predicted, want object.Map) object.Map {
 }
 
 func (sw modeSwitch) with(m object.Map, value any) object.Map {
-	m, spec := maps.Clone(m), maps.Clone(object.MapAt(m, "spec"))
+	m = maps.Clone(m)
+	spec := maps.Clone(object.MapAt(m, "spec"))
 	if spec == nil {
 		spec = object.Map{}
 	}
-	m["spec"], spec[sw.field] = spec, value
+	spec[sw.field] = value
+	m["spec"] = spec
 	return m
 }

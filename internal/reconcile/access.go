@@ -10,6 +10,9 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
+	"github.com/evenkeel-dev/evenkeel/internal/render/helm"
+	"github.com/evenkeel-dev/evenkeel/internal/tasks/release"
 )
 
 // Access is whom the installer lets bundles act as. A repository only chooses within it.
@@ -51,13 +54,17 @@ func (a Access) user(spec config.Bundle) (string, error) {
 	return "system:serviceaccount:" + strings.Replace(account, "/", ":", 1), nil
 }
 
-// Connect returns the connection that a bundle acts through.
-func (a Access) Connect(c *cluster.Cluster, spec config.Bundle) (*cluster.Cluster, error) {
-	user, err := a.user(spec)
-	if err != nil {
-		return nil, err
+// charts lets each bundle's chart read a cluster with the rights of that bundle.
+// hide is as in release.Reader.
+func (a Access) charts(c *cluster.Cluster, hide bool) render.Connect {
+	return func(spec config.Bundle) (helm.Cluster, error) {
+		user, err := a.user(spec)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := as(c, user)
+		return release.Reader{Cluster: conn, Bundle: spec.Name, Hide: hide}, err
 	}
-	return as(c, user)
 }
 
 func as(c *cluster.Cluster, user string) (*cluster.Cluster, error) {

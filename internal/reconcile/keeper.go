@@ -3,76 +3,64 @@ package reconcile
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/plan"
 )
 
 // Keeper enforces the latest revision that it was given. Its methods are for one goroutine.
 type Keeper struct {
 	*engine
 	ctx     context.Context
-	workers map[string]kept
+	loops   map[string]*looping
 	running sync.WaitGroup
-}
-
-type kept struct {
-	*worker
-	stop context.CancelFunc
-	done chan struct{}
 }
 
 // NewKeeper returns a Keeper that works until ctx ends.
 func NewKeeper(ctx context.Context, c *cluster.Cluster, opts Options) *Keeper {
-	opts.Continuous = true
-	return &Keeper{engine: newEngine(ctx, c, opts), ctx: ctx, workers: map[string]kept{}}
+	e := newEngine(ctx, c, opts, opts.Only)
+	e.board.replicas = true
+	return &Keeper{engine: e, ctx: ctx, loops: map[string]*looping{}}
 }
 
 // Enforce makes r the revision in force, and returns warnings about bundles that
 // have left it. Those are let be, and never pruned.
 func (k *Keeper) Enforce(r Revision) []string {
-	rev := index(r)
-	for name, w := range k.workers {
+	rev := index(r, k.opts.Only)
+	for name, l := range k.loops {
 		if rev.byName[name] == nil {
-			w.stop()
-			<-w.done
-			delete(k.workers, name)
+			l.stop()
+			<-l.done
+			delete(k.loops, name)
 		}
 	}
-	for _, b := range k.selected(rev) {
-		if w, ok := k.workers[b.Spec.Name]; ok {
-			w.next.Store(rev)
-			w.wake()
+	for _, b := range rev.selected {
+		if l, ok := k.loops[b.Spec.Name]; ok {
+			l.next.Store(rev)
+			l.alarm.ring()
 		} else {
-			k.start(k.newWorker(b.Spec.Name, rev))
+			k.start(b.Spec.Name, rev)
 		}
 	}
 	return k.markOrphans(k.ctx, rev)
 }
 
-func (k *Keeper) start(w *worker) {
+func (k *Keeper) start(name string, rev *revision) {
 	ctx, stop := context.WithCancel(k.ctx)
-	done := make(chan struct{})
-	k.workers[w.name] = kept{w, stop, done}
-	k.running.Go(func() {
-		defer close(done)
-		defer w.finish(false)
-		for r := w.step(ctx); ctx.Err() == nil && (r.Wrote || w.rest(ctx, r.Took)); {
-			r = w.step(ctx)
-		}
-	})
+	l := &looping{worker: k.newWorker(name, rev, loopPaces(k.opts.LeaseDuration)), stop: stop, done: make(chan struct{})}
+	l.mode = l
+	k.loops[name] = l
+	k.running.Go(func() { l.run(ctx) })
 }
 
 // Verify starts a full pass, which takes nothing on trust and compares every object.
 func (k *Keeper) Verify() {
 	k.cluster.Rediscover()
-	k.mu.Lock()
-	for _, id := range k.caches {
-		id.cache.Sweep()
-	}
-	k.mu.Unlock()
-	for _, w := range k.workers {
-		w.verify.Store(true)
-		w.wake()
+	k.connections.sweep()
+	for _, l := range k.loops {
+		l.fullPassDue.Store(true)
+		l.alarm.ring()
 	}
 }
 
@@ -82,3 +70,46 @@ func (k *Keeper) Wait() {
 	k.running.Wait()
 	k.end()
 }
+
+// looping is the mode of a Keeper's bundle.
+type looping struct {
+	*worker
+	fullPassDue atomic.Bool
+	stop        context.CancelFunc
+	done        chan struct{}
+}
+
+func (l *looping) run(ctx context.Context) {
+	defer close(l.done)
+	defer l.finish()
+	for {
+		if l.fullPassDue.Swap(false) {
+			l.verify = true
+			l.rendering.invalidate()
+		}
+		r := l.step(ctx).report
+		// A request for a full pass may have come too late for this one, and its ring been cleared.
+		again := r.Wrote || l.fullPassDue.Load()
+		if ctx.Err() != nil || !again && !l.rest(ctx, r) {
+			return
+		}
+	}
+}
+
+func (l *looping) makePlan(ctx context.Context, in plan.Input) (*plan.Plan, error) {
+	if in.Verify {
+		if err := l.tenure.checkStored(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return l.planner.Plan(ctx, l.opts.planMode(), in)
+}
+
+func (l *looping) accept(p *plan.Plan) {
+	l.rendering.fallback = p.Bundle
+	l.claim(p.Bundle)
+}
+
+// beforeWrite makes sure of the Lease, since a loop's first write in a while may
+// come between two renewals.
+func (l *looping) beforeWrite(ctx context.Context) error { return l.tenure.lock.Renew(ctx) }

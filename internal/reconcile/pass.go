@@ -1,179 +1,216 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"sync"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/apply"
-	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/state/lease"
 )
 
-// pass plans, applies, judges health, prunes and records, as far as each can go now.
-func (w *worker) pass(ctx context.Context, b *bundle.Bundle, r *Report, s *standing) error {
-	gate := sync.OnceValue(func() error { return w.chartGate(ctx, b) })
-	p, err := w.makePlan(ctx, b, gate)
-	if err == nil && p.Refusal != nil && w.good != nil && w.good != b {
-		// The last revision that we accepted stays in force.
-		r.add(p.Refusal)
-		b = w.good
-		p, err = w.makePlan(ctx, b, gate)
+// pass is one go at a bundle: it gets hold of it, plans, applies, judges health,
+// prunes and records, as far as each can go now.
+type pass struct {
+	*worker
+	report   *Report
+	standing standing
+
+	// stood are the errors of earlier passes that are not tried again in this
+	// one, and failures are those that this one ends with.
+	stood    map[plan.Attempt]error
+	failures map[plan.Attempt]failure
+	// deferred is why a render that has expired is still in use.
+	deferred error
+
+	// plan is nil if none was made. errs are those of carrying it out.
+	plan   *plan.Plan
+	errs   map[*plan.Step]error
+	events []result.Event
+}
+
+func (w *worker) newPass() *pass {
+	return &pass{
+		worker:   w,
+		report:   &Report{Bundle: w.name, Revision: w.rendering.latest.Revision, Health: result.Unjudged},
+		standing: standing{rev: w.rendering.rev},
+		stood:    w.backoff.begin(),
+		failures: map[plan.Attempt]failure{},
+		errs:     map[*plan.Step]error{},
 	}
-	if err != nil {
+}
+
+// run makes the pass, and completes its report and standing.
+func (p *pass) run(ctx context.Context) {
+	start := time.Now()
+	if err := p.attempt(ctx); err != nil {
+		p.fail(err)
+	}
+	r := p.report
+	if inv := p.tenure.inventory; inv != nil {
+		r.Inventory = inv.Stored()
+	}
+	r.State = r.state()
+	r.Took = time.Since(start)
+	p.standing.elsewhere = r.Elsewhere
+	p.standing.stuck = !r.Wrote && !r.hopeful && !r.Converged()
+}
+
+// fail reports an error that has ended the whole pass.
+func (p *pass) fail(err error) {
+	r := p.report
+	f := failure{err: err, pace: outage}
+	changed := errors.Is(err, inventory.ErrChanged)
+	switch {
+	case r.Elsewhere:
+		f.pace = p.paces.lease
+	case problem.Waiting(err):
+	case changed || cluster.Transient(err) || errors.Is(err, lease.ErrLost):
+		r.hopeful = true
+		r.Retrying = true
+	default:
+		f.pace = p.paces.lasting
+	}
+	p.failures[wholePass] = f
+	if changed {
+		p.tenure.inventory = nil
+		p.rendering.invalidate()
+	}
+	if problem.Waiting(err) {
+		err = fmt.Errorf("bundle %s %w", p.name, err)
+	}
+	r.add(err)
+}
+
+// attempt gets hold of the bundle, and works on it for as long as it has the Lease.
+func (p *pass) attempt(ctx context.Context) error {
+	p.refresh(ctx)
+	// A render that failed writes nothing, not even a Lease.
+	b := p.rendering.inForce()
+	if b == nil {
+		p.reportRender()
+		return nil
+	}
+	if err := p.connect(b); err != nil {
 		return err
 	}
-	if p.Refusal != nil {
-		// status must not go on saying that all is well, unless the inventory is another's.
-		if r.add(p.Refusal); p.Inventory.UID == "" || !plan.SameRepository(w.inventory.Repository, b) || w.opts.Vet != nil {
-			return nil
-		}
-		return w.record(ctx, r)
+	if err := p.hold(ctx); err != nil {
+		p.report.Elsewhere = problem.Waiting(err)
+		return err
 	}
-	current := len(r.Errors) == 0
-	if w.adopt(b); p.Release != nil && !w.provisional() {
-		w.inventory.Release = p.Release
+	work, cancel := context.WithCancel(p.tenure.ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+	err := p.work(work)
+	if lost := context.Cause(p.tenure.ctx); lost != nil {
+		return fmt.Errorf("bundle %s: %w", p.name, lost)
 	}
-	w.noteData(p)
-	x := w.executor(b)
-	x.Release(p)
-	w.noteReleases(p)
-	r.Warnings, r.Notes, r.Contested, r.Certificates = p.Warnings, p.Notes, p.Contested, p.Certificates
-	s.planned, s.prunes, s.prunesCustom = current, hasPrunes(p), prunesCustom(p)
-
-	if len(p.Work) > 0 {
-		if err := w.confirmLease(ctx); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(p.Work, func(s *plan.Step) bool { return s.Cause != plan.Repair }) && len(r.Errors) == 0 {
-			// Whatever is saved before this pass ends must not say that all is well.
-			w.inventory.SetStatus(inventory.Status{
-				Revision: b.Revision, State: inventory.Waiting, Completed: w.inventory.Status.Completed,
-				Waiting: []string{"a sync is under way, or was interrupted"},
-			}, time.Now())
-		}
-		if r.Wrote, err = x.Apply(ctx, p); errors.Is(err, task.ErrStale) && w.rev.Render != nil {
-			w.stale, r.Wrote = true, true
-		} else if err != nil {
-			return err
-		}
+	if err != nil && ctx.Err() != nil {
+		return plan.ErrInterrupted
 	}
-	r.addSteps(slices.Concat(p.Steps, p.Tasks))
-	applied := current && !r.Wrote && len(r.Errors)+len(r.Waiting) == 0
-	w.judge(ctx, b, p, r, applied)
-	s.ready = applied && r.Health != Unhealthy
-
-	if s.prunes {
-		if err := w.prune(ctx, b, p, r, gate, s.ready || current && w.opts.Prune == plan.PruneFirst); err != nil {
-			return err
-		}
-	} else if w.deleting {
-		x.LetGo(ctx, p)
-		r.addSteps(p.Prunes)
-	}
-	return w.record(ctx, r)
+	return err
 }
 
-func (w *worker) makePlan(ctx context.Context, b *bundle.Bundle, gate func() error) (*plan.Plan, error) {
-	verify := w.verify.Swap(false)
-	p, err := w.planWith(ctx, plan.Input{
-		Bundle: b, Siblings: w.rev.siblings, Gate: gate, Progress: w.advance,
-		Verify: verify, NewRun: w.plan == nil && !w.opts.Continuous, Deleting: w.deleting,
+func (p *pass) work(ctx context.Context) error {
+	if err := p.catchUp(ctx); err != nil {
+		return err
+	}
+	p.refresh(ctx)
+	p.reportRender()
+	b := p.rendering.inForce()
+	if b == nil {
+		return nil
+	}
+	p.view.Begin()
+	defer func() { p.alarm.set(p.view.End()) }()
+	gate := sync.OnceValue(func() error { return cmp.Or(p.deferred, p.turns(ctx, b).dependencies()) })
+	if err := p.makePlan(ctx, b, gate); err != nil {
+		return err
+	}
+	if fallback := p.rendering.fallback; p.plan.Refusal != nil && fallback != nil && fallback != b {
+		p.report.add(p.plan.Refusal)
+		if err := p.makePlan(ctx, fallback, gate); err != nil {
+			return err
+		}
+	}
+	if p.plan.Refusal != nil {
+		return p.recordRefusal(ctx)
+	}
+	if err := p.carryOut(ctx, gate); err != nil {
+		return err
+	}
+	return p.record(ctx)
+}
+
+// refresh renders the bundle again if that is due, and can be done yet.
+func (p *pass) refresh(ctx context.Context) {
+	r := &p.rendering
+	p.deferred = r.refresh(p.turns(ctx, r.latest).dependencies, func() *bundle.Bundle {
+		p.cluster.Rediscover()
+		return r.rev.Bundles.Again(ctx, p.name, p.opts.Access.charts(p.cluster, false))
 	})
-	if err != nil || p.Refusal != nil {
-		w.verify.CompareAndSwap(false, verify)
+	if p.deferred == nil {
+		p.alarm.set(r.expires)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if w.opts.Vet != nil && p.Refusal == nil && w.plan == nil {
-		p.Refusal = w.opts.Vet(p)
-	}
-	if !w.opts.Continuous {
-		w.plan = p
-	}
-	return p, nil
 }
 
-func (w *worker) planWith(ctx context.Context, in plan.Input) (*plan.Plan, error) {
-	if err := w.loadInventory(ctx, in.Verify && w.opts.Continuous); err != nil {
-		return nil, err
+// reportRender reports a render that has failed. While it waits to be made again,
+// that is no verdict yet.
+func (p *pass) reportRender() {
+	if err := p.rendering.latest.Err; err != nil && p.deferred != nil && p.rendering.fallback == nil {
+		p.report.add(fmt.Errorf("bundle %s %w", p.name, p.deferred))
+	} else {
+		p.report.add(err)
 	}
-	if in.Inventory = w.inventory; !w.opts.Preview {
-		w.planner.Local = predict.NewLocal(w.cluster) // It remembers schemas for good.
-	}
-	return w.planner.Plan(ctx, in)
 }
 
-func (w *worker) executor(b *bundle.Bundle) apply.Executor {
-	var mu sync.Mutex
-	var last string
-	return apply.Executor{
-		Planner: w.planner, Inventory: w.inventory,
-		Done: func(s *plan.Step) {
-			e := eventOf(s)
-			if e.Bundle, e.Revision = w.name, b.Revision; !w.opts.Continuous {
-				w.history = append(w.history, e)
+// elsewherePoll is how often we read the inventory of a dependency that we do not work on.
+const elsewherePoll = 2 * time.Second
+
+func (p *pass) turns(ctx context.Context, b *bundle.Bundle) turns {
+	rev := p.rendering.rev
+	return turns{
+		rev: rev, bundle: b,
+		standingOf: func(name string) standing { return p.board.read(rev, name, p.alarm) },
+		completed: func(name string) *string {
+			inv, err := inventory.Load(ctx, p.cluster, name)
+			if err != nil || inv == nil {
+				return nil
 			}
-			w.advance()
-			w.opts.OnEvent(e)
+			return inv.Status.Completed
 		},
-		Progress: func(s *plan.Step, text string) {
-			mu.Lock()
-			defer mu.Unlock()
-			if text != last {
-				last = text
-				w.advance()
-				w.opts.OnEvent(Event{Bundle: w.name, Revision: b.Revision, Object: s.ID, Verb: Working, Detail: text, Task: s.Task.Kind})
-			}
-		},
+		lookAgain: func() { p.alarm.set(time.Now().Add(elsewherePoll)) },
 	}
 }
 
-// noteReleases keeps for a sync's last report the warnings that only this plan will have.
-func (w *worker) noteReleases(p *plan.Plan) {
-	for _, s := range p.Prunes {
-		if s.Action == plan.Release && s.Note != "" && !w.opts.Continuous {
-			w.released = append(w.released, s.ID.String()+" "+s.Note)
-			w.history = append(w.history, eventOf(s))
-		}
+func (p *pass) makePlan(ctx context.Context, b *bundle.Bundle, gate func() error) (err error) {
+	p.plan, err = p.mode.makePlan(ctx, plan.Input{
+		Bundle: b, Siblings: p.rendering.rev.siblings, Inventory: p.tenure.inventory, Failed: p.stood,
+		Gate: gate, Progress: p.pulse.beat, Verify: p.verify,
+		Latest: func(since time.Time) error { return p.latest(ctx, b, since) },
+	})
+	if err == nil && p.plan.Refusal == nil {
+		p.verify = false
 	}
-	for _, s := range slices.Concat(p.Steps, p.Tasks) {
-		if s.Migration != nil && !w.opts.Continuous {
-			for _, warning := range s.Migration.Warnings {
-				w.released = append(w.released, s.ID.String()+" "+warning)
-			}
-		}
-	}
+	return err
 }
 
-func (w *worker) prune(ctx context.Context, b *bundle.Bundle, p *plan.Plan, r *Report, gate func() error, due bool) error {
-	wait := p.PruneHold
-	if due && wait == nil {
-		if wait = w.pruneTurn(b, p); wait == nil && w.opts.Prune != plan.PruneFirst {
-			wait = gate()
-		}
+// latest returns nil if b is all that the source has had to say since the given time.
+func (p *pass) latest(ctx context.Context, b *bundle.Bundle, since time.Time) error {
+	rev := p.rendering.rev
+	switch {
+	case rev.upstream == nil:
+		return nil
+	case b != p.rendering.latest || !rev.siblings.AllRendered():
+		return problem.Waitf("waits for a fresh look at the source: its newest revision cannot be used")
 	}
-	if due && wait == nil {
-		if err := w.confirmLease(ctx); err != nil {
-			return err
-		}
-		r.Wrote = w.executor(b).Prune(ctx, p) || r.Wrote
-	}
-	for _, s := range p.Prunes {
-		switch {
-		case s.Action != plan.Prune || s.Err != nil:
-		case !due:
-			r.Unpruned = append(r.Unpruned, s.ID)
-		default:
-			s.Err = wait
-		}
-	}
-	r.addSteps(p.Prunes)
-	return nil
+	return rev.upstream.unchanged(ctx, p.life, since)
 }

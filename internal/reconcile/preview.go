@@ -2,41 +2,108 @@ package reconcile
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
+	"github.com/evenkeel-dev/evenkeel/internal/render"
 )
 
-// Preview returns the first plan that Sync would make for each bundle. It writes
-// nothing. What stops one bundle, a failed render included, is its plan's Refusal.
-func Preview(ctx context.Context, c *cluster.Cluster, bundles []*bundle.Bundle, opts Options) ([]*plan.Plan, error) {
-	opts.Preview = true
-	e, rev := newEngine(ctx, c, opts), index(Revision{Bundles: bundles})
+// Request is a cluster, and the options of the sync that is to be previewed on it.
+type Request struct {
+	Cluster *cluster.Cluster
+	Options Options
+}
+
+// Previewed is the plans of a Preview, with all that it takes to carry them out.
+type Previewed struct {
+	Revision       Revision
+	Options        Options
+	StateNamespace string
+	Plans          []*plan.Plan
+	// ReadOnly is set if a change was, or would have been, worked out without a dry run.
+	ReadOnly bool
+}
+
+// Preview renders the drafts' charts for the cluster, and returns the first plan
+// that Sync would make for each bundle. It writes nothing. What stops one bundle,
+// a failed render included, is its plan's Refusal.
+func Preview(ctx context.Context, drafts []render.Draft, request Request) (*Previewed, error) {
+	c := request.Cluster
+	opts := request.Options
+	// Without this, a cluster that cannot be reached would show as a refusal of each bundle.
+	if _, err := c.Resources(ctx); err != nil {
+		return nil, err
+	}
+	r := Revision{Bundles: render.AcceptFor(ctx, drafts, opts.Access.charts(c, true))}
+	e := newEngine(ctx, c, opts, r.alone(opts.Only))
 	defer e.end()
-	selected := e.selected(rev)
-	plans := make([]*plan.Plan, len(selected))
+	e.key.readOnly = true
+	rev := index(r, opts.Only)
+	how := plan.PreviewOptions{Local: predict.NewLocal(c), ReadOnly: opts.ReadOnly}
+
+	plans := make([]*plan.Plan, len(rev.selected))
 	var g errgroup.Group
 	g.SetLimit(parallelPasses)
-	for i, b := range selected {
-		g.Go(func() error {
-			w := e.newWorker(b.Spec.Name, rev)
-			w.rev = rev
-			err := b.Err
-			if err == nil {
-				err = w.connect(b)
-			}
-			if err == nil {
-				plans[i], err = w.makePlan(ctx, b, func() error { return nil })
-			}
-			if err != nil {
+	for i, b := range rev.selected {
+		g.Go(func() (err error) {
+			if plans[i], err = e.preview(ctx, rev, b, how); err != nil {
 				plans[i] = &plan.Plan{Bundle: b, Refusal: err}
 			}
 			return nil
 		})
 	}
 	_ = g.Wait() // Errors are in the plans.
-	return plans, ctx.Err()
+	readOnly := opts.ReadOnly || slices.ContainsFunc(plans, func(p *plan.Plan) bool { return p.ReadOnly || e.mayOnlyRead(ctx, p) })
+	return &Previewed{Revision: r, Options: opts, StateNamespace: c.StateNamespace, Plans: plans, ReadOnly: readOnly}, ctx.Err()
+}
+
+func (e *engine) preview(ctx context.Context, rev *revision, b *bundle.Bundle, how plan.PreviewOptions) (*plan.Plan, error) {
+	if b.Err != nil {
+		return nil, b.Err
+	}
+	conn, err := e.connections.of(b.Spec)
+	if err != nil {
+		return nil, err
+	}
+	inv, err := loadInventory(ctx, e.cluster, b.Spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	planner, _ := e.newPlanner(conn, b.Spec.Name, func() {})
+	return planner.Preview(ctx, e.opts.planMode(), plan.Input{
+		Bundle: b, Siblings: rev.siblings, Inventory: inv, Verify: e.opts.Verify, NewRun: true,
+		Gate:     func() error { return nil },
+		Latest:   func(time.Time) error { return nil },
+		Progress: func() {},
+	}, how)
+}
+
+// mayOnlyRead reports whether a dry run would be forbidden, so that this is
+// stated rightly also for a plan that needed none.
+func (e *engine) mayOnlyRead(ctx context.Context, p *plan.Plan) bool {
+	i := slices.IndexFunc(p.Steps, func(s *plan.Step) bool { return s.Resource.Kind != "" && s.Cause != plan.Implied })
+	conn, err := e.connections.of(p.Bundle.Spec)
+	if i < 0 || err != nil {
+		return false
+	}
+	client, err := authorizationclient.NewForConfigAndClient(conn.cluster.Config, conn.cluster.HTTP)
+	if err != nil {
+		return false
+	}
+	s := p.Steps[i]
+	review, err := client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "patch", Group: s.Resource.Group, Resource: s.Resource.Resource, Namespace: s.ID.Namespace, Name: s.ID.Name,
+		}},
+	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err == nil && !review.Status.Allowed
 }

@@ -7,12 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/model/config"
-	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
-	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
 // DefaultTimeout bounds the waits of a sync unless the user says otherwise.
@@ -23,14 +21,19 @@ const patience = 10 * time.Second
 
 // Sync converges a revision's bundles once, and returns a report for each.
 func Sync(ctx context.Context, c *cluster.Cluster, r Revision, opts Options) []*Report {
-	e, rev := newEngine(ctx, c, opts), index(r)
+	e := newEngine(ctx, c, opts, r.alone(opts.Only))
 	defer e.end()
+	rev := index(r, opts.Only)
 	deadline := time.Now().Add(opts.Timeout)
-	bundles := e.selected(rev)
-	reports := make([]*Report, len(bundles))
+	reports := make([]*Report, len(rev.selected))
 	var all sync.WaitGroup
-	for i, b := range bundles {
-		all.Go(func() { reports[i] = e.newWorker(b.Spec.Name, rev).converge(ctx, deadline) })
+	for i, b := range rev.selected {
+		all.Go(func() {
+			w := e.newWorker(b.Spec.Name, rev, oneRunPaces)
+			w.mode = &syncing{worker: w}
+			defer w.finish()
+			reports[i] = converge(ctx, w, deadline)
+		})
 	}
 	all.Wait()
 	if i := slices.IndexFunc(reports, func(r *Report) bool { return r.Inventory.UID != "" }); i >= 0 {
@@ -39,83 +42,68 @@ func Sync(ctx context.Context, c *cluster.Cluster, r Revision, opts Options) []*
 	return reports
 }
 
-// markOrphans returns a warning for each bundle that has left the config.
-func (e *engine) markOrphans(ctx context.Context, rev *revision) []string {
-	if rev.configID == "" {
-		return nil
-	}
-	orphans, err := inventory.MarkOrphans(ctx, e.cluster, rev.configID, func(name string) bool { return rev.byName[name] != nil })
-	if err != nil {
-		return []string{err.Error()}
-	}
-	var warnings []string
-	for _, name := range orphans {
-		warnings = append(warnings, fmt.Sprintf("bundle %s has left %s, and is orphaned. Its objects stay until: evenkeel delete %s", name, config.FileName, name))
-	}
-	return warnings
+// syncing is the mode of Sync.
+type syncing struct {
+	*worker
+	planned bool
 }
 
-// Delete prunes all of a bundle that the guards allow, lets go of the rest, and
-// removes its inventory. With Options.Prune set to PruneNever it only lets go.
-func Delete(ctx context.Context, c *cluster.Cluster, name string, opts Options) (*Report, error) {
-	inv, err := inventory.Load(ctx, c, name)
+func (m *syncing) makePlan(ctx context.Context, in plan.Input) (*plan.Plan, error) {
+	in.NewRun = !m.planned
+	p, err := m.planner.Plan(ctx, m.opts.planMode(), in)
 	if err != nil {
 		return nil, err
 	}
-	if inv == nil {
-		return nil, UnknownBundle(c, name)
+	m.planned = true
+	if in.NewRun && m.opts.Vet != nil && p.Refusal == nil {
+		if err := m.opts.Vet(p); err != nil {
+			return &plan.Plan{Bundle: p.Bundle, Refusal: err}, nil
+		}
 	}
-	e := newEngine(ctx, c, opts)
-	defer e.end()
-	w := e.newWorker(name, index(Revision{Bundles: []*bundle.Bundle{{Spec: config.Bundle{Name: name}, Revision: inv.Status.Revision}}}))
-	w.deleting = true
-	return w.converge(ctx, time.Now().Add(opts.Timeout)), nil
+	return p, nil
 }
 
-// UnknownBundle is the error for a name that has no inventory.
-func UnknownBundle(c *cluster.Cluster, name string) error {
-	return problem.Hint(fmt.Errorf("there is no bundle %q in the state namespace %s", name, c.StateNamespace),
-		"evenkeel status lists the bundles; --state-namespace looks in another namespace")
-}
+func (m *syncing) accept(p *plan.Plan) { m.claim(p.Bundle) }
+
+func (*syncing) beforeWrite(context.Context) error { return nil }
 
 // converge makes passes until waiting can change nothing, or time is up.
-func (w *worker) converge(ctx context.Context, deadline time.Time) *Report {
+func converge(ctx context.Context, w *worker, deadline time.Time) *Report {
 	waits, stopWaiting := context.WithDeadline(ctx, deadline)
 	defer stopWaiting()
 	work, stopWork := context.WithCancel(ctx)
 	defer stopWork()
 	go func() {
 		<-waits.Done()
-		for await(work, nil, time.After(time.Second)) {
-			if w.working.Load() && time.Since(*w.advanced.Load()) > patience {
+		wait.UntilWithContext(work, func(context.Context) {
+			if w.pulse.stalled(patience) {
 				stopWork()
 			}
-		}
+		}, time.Second)
 	}()
 
-	r := w.step(work)
-	for work.Err() == nil && (r.Wrote || r.hopeful && w.rest(waits, r.Took)) {
+	var passes collector
+	last := w.step(work)
+	passes.add(last)
+	for work.Err() == nil && (last.report.Wrote || last.report.hopeful && w.rest(waits, last.report)) {
+		next := w.step(work)
+		passes.add(next)
 		// What a pass was waiting for says more than that the next was cut short.
-		if next := w.step(work); work.Err() == nil || r.Wrote || next.Wrote {
-			r = next
+		if work.Err() == nil || last.report.Wrote || next.report.Wrote {
+			last = next
 		}
 	}
+
+	r := last.report
 	if r.Wrote {
 		r.add(fmt.Errorf("bundle %s %w", w.name, plan.ErrInterrupted))
 		r.State = r.state()
 	}
 	if !r.Converged() {
-		s := w.board.read(w, w.name)
-		s.stuck = true
-		w.board.post(w.name, s)
+		last.standing.stuck = true
+		w.board.post(w.name, last.standing)
 	}
-	w.explain(ctx, r)
-	r.Objects = w.outcomes(r)
-	for _, warning := range w.released {
-		if !slices.Contains(r.Warnings, warning) {
-			r.Warnings = append(r.Warnings, warning)
-		}
-	}
-	w.finish(w.deleting && r.Converged() && w.forget(r))
+	last.explain(ctx)
+	passes.complete(r)
 	return r
 }

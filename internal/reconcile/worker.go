@@ -2,232 +2,142 @@ package reconcile
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
-	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
-	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
-	"github.com/evenkeel-dev/evenkeel/internal/state/lease"
 )
 
-// worker makes the passes over one bundle. Only next, verify, working, advanced
-// and wake may be used from another goroutine.
-type worker struct {
-	*engine
-	name     string
-	deleting bool
-
-	next     atomic.Pointer[revision]
-	verify   atomic.Bool
-	working  atomic.Bool
-	advanced atomic.Pointer[time.Time]
-	woken    chan struct{}
-
-	rev *revision
-	// bundle is rev's, or a later render of it. good is the latest that was not refused.
-	bundle, good *bundle.Bundle
-	stale        bool
-	// settledFor is the revision whose chart has been rendered with its dependencies in place.
-	settledFor *revision
-	// leavesData is set if a delete leaves something that may need a generated value.
-	leavesData bool
-
-	lock *lease.Lock
-	// held is the context of the Lease, or nil.
-	held      context.Context
-	vouched   bool
-	inventory *inventory.Inventory
-	savedAt   time.Time
-	planner   *plan.Planner
-
-	// plan, history and released are for a sync's last report. A loop keeps none.
-	plan         *plan.Plan
-	history      []Event
-	released     []string
-	healthySince time.Time
-	mishaps      int
-	due          time.Time
+// A mode is what a sync, a delete or a loop adds to the pass that they share.
+type mode interface {
+	// makePlan plans a pass.
+	makePlan(context.Context, plan.Input) (*plan.Plan, error)
+	// accept is called with a plan that is about to be carried out.
+	accept(*plan.Plan)
+	// beforeWrite is called before each round of writes.
+	beforeWrite(context.Context) error
 }
 
-func (e *engine) newWorker(name string, rev *revision) *worker {
-	w := &worker{engine: e, name: name, savedAt: time.Now(), woken: make(chan struct{}, 1)}
+// worker makes the passes over one bundle. Only next, alarm.ring and pulse may be
+// used from another goroutine.
+type worker struct {
+	*engine
+	name  string
+	mode  mode
+	paces paces
+
+	// next is the newest revision.
+	next  atomic.Pointer[revision]
+	alarm *alarm
+	pulse pulse
+
+	rendering rendering
+	tenure    tenure
+	backoff   backoff
+	settling  settling
+
+	// conn, view and planner are nil until the bundle has rendered.
+	conn    *cluster.Cluster
+	view    *live.View
+	planner *plan.Planner
+	// verify is set until a plan has compared every object.
+	verify bool
+}
+
+// newWorker returns a worker that lacks only its mode.
+func (e *engine) newWorker(name string, rev *revision, paces paces) *worker {
+	w := &worker{
+		engine: e, name: name, paces: paces, alarm: newAlarm(), verify: e.opts.Verify,
+		rendering: rendering{name: name},
+		tenure:    tenure{cluster: e.cluster, name: name, duration: e.opts.LeaseDuration, savedAt: time.Now()},
+	}
 	w.next.Store(rev)
-	w.verify.Store(e.opts.Verify)
-	w.advance()
+	w.rendering.follow(rev)
 	return w
 }
 
-func (w *worker) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
-}
-
-func (w *worker) advance() {
-	now := time.Now()
-	w.advanced.Store(&now)
-}
-
-// step makes one pass, and reports on it.
-func (w *worker) step(ctx context.Context) *Report {
+// step makes one pass, and tells the other bundles and the user how it went.
+func (w *worker) step(ctx context.Context) *pass {
 	select {
 	case w.slots <- struct{}{}:
 		defer func() { <-w.slots }()
 	case <-ctx.Done():
 	}
-	select {
-	case <-w.woken:
-	default:
+	w.alarm.clear()
+	w.pulse.beat()
+	defer w.pulse.rest()
+	if rev := w.next.Load(); rev != w.rendering.rev {
+		w.rendering.follow(rev)
+		// A commit may be what mends a failure, and its health is its own.
+		w.backoff = backoff{}
+		w.settling = settling{}
 	}
-	start := time.Now()
-	w.advance()
-	w.working.Store(true)
-	defer w.working.Store(false)
-	w.due = time.Time{}
-	w.refresh(ctx)
-	r := &Report{Bundle: w.name, Revision: w.bundle.Revision, Health: Unjudged}
-	s := standing{rev: w.rev}
-	if err := w.attempt(ctx, r, &s); err != nil {
-		w.mishap(r, err)
-	} else {
-		w.mishaps = 0
-	}
-	if w.inventory != nil {
-		r.Inventory = w.inventory.Stored()
-	}
-	r.State, r.Took, s.elsewhere = r.state(), time.Since(start), r.Elsewhere
-	s.stuck = !r.Wrote && !r.hopeful && !r.Converged()
-	w.board.post(w.name, s)
+	p := w.newPass()
+	p.run(ctx)
+	w.alarm.set(w.backoff.end(p.failures, p.stood))
+	w.board.post(w.name, p.standing)
 	if ctx.Err() == nil {
-		w.opts.OnReport(r)
+		w.opts.OnReport(p.report)
 	}
-	return r
-}
-
-// refresh moves to the newest revision, and renders again what has gone stale.
-func (w *worker) refresh(ctx context.Context) {
-	if rev := w.next.Load(); rev != w.rev {
-		w.rev, w.bundle, w.stale, w.healthySince = rev, rev.byName[w.name], false, time.Time{}
-	}
-	expired := !w.bundle.Stale.IsZero() && time.Now().After(w.bundle.Stale)
-	// A chart's look-ups are taken on trust no longer than anything else.
-	expired = expired || w.opts.Continuous && w.verify.Load() && w.bundle.Release != nil
-	if (w.stale || expired) && w.rev.Render != nil {
-		w.bundle, w.stale = w.rev.Render(ctx, w.bundle), false
-	}
-}
-
-// mishap reports an error that concerns the whole bundle, and arranges another try.
-func (w *worker) mishap(r *Report, err error) {
-	pause := min(100*time.Millisecond<<min(w.mishaps, 10), 5*time.Second)
-	switch {
-	case r.Elsewhere && w.opts.Continuous:
-		pause = w.opts.LeaseDuration / 5
-	case r.Elsewhere:
-		pause = min(pause, time.Second)
-	case errors.Is(err, inventory.ErrChanged):
-		w.inventory, w.stale, r.hopeful, r.Retrying = nil, true, true, true
-	case problem.Waiting(err):
-	case cluster.Transient(err) || errors.Is(err, lease.ErrLost):
-		r.hopeful, r.Retrying = true, true
-	default:
-		pause = min(time.Second<<min(w.mishaps, 10), 5*time.Minute)
-	}
-	if problem.Waiting(err) {
-		err = fmt.Errorf("bundle %s %w", w.name, err)
-	}
-	r.add(err)
-	w.mishaps++
-	w.due = time.Now().Add(pause)
-}
-
-// attempt gets hold of the bundle, and makes a pass over it.
-func (w *worker) attempt(ctx context.Context, r *Report, s *standing) error {
-	if waits, err := w.awaitDependencies(ctx, r); waits || err != nil {
-		return err
-	}
-	// A render that failed writes nothing, not even a Lease.
-	b := w.inForce()
-	if b == nil {
-		r.add(w.bundle.Err)
-		return nil
-	}
-	if err := w.connect(b); err != nil {
-		return err
-	}
-	if err := w.hold(ctx); err != nil {
-		r.Elsewhere = problem.Waiting(err)
-		return err
-	}
-	work, cancel := context.WithCancel(w.held)
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
-
-	if err := w.vouch(work); err != nil {
-		return err
-	}
-	if r.add(w.bundle.Err); w.inForce() == nil {
-		return nil
-	}
-	w.planner.View.Begin()
-	err := w.pass(work, w.inForce(), r, s)
-	w.due = w.planner.View.End()
-	if lost := context.Cause(w.held); lost != nil {
-		return fmt.Errorf("bundle %s: %w", w.name, lost)
-	}
-	if err != nil && ctx.Err() != nil {
-		return plan.ErrInterrupted
-	}
-	return err
-}
-
-// inForce returns the newest bundle that rendered, or nil.
-func (w *worker) inForce() *bundle.Bundle {
-	if w.bundle.Err != nil {
-		return w.good
-	}
-	return w.bundle
-}
-
-func (w *worker) connect(b *bundle.Bundle) error {
-	id, err := w.identity(w.rev, b)
-	if err != nil || w.planner != nil && w.planner.Cluster == id.cluster {
-		return err
-	}
-	if w.planner != nil {
-		w.planner.View.Close()
-	}
-	w.planner = w.newPlanner(id, w.name, w.wake)
-	return nil
+	return p
 }
 
 // rest waits until there is a reason for another pass, and reports whether there is one.
-func (w *worker) rest(ctx context.Context, took time.Duration) bool {
-	if w.planner != nil {
-		w.planner.View.Cache().Watch()
-	}
-	var due <-chan time.Time
-	if stale := w.bundle.Stale; !stale.IsZero() && w.rev.Render != nil && (w.due.IsZero() || stale.Before(w.due)) {
-		w.due = stale
-	}
-	if !w.due.IsZero() {
-		due = time.After(time.Until(w.due))
+func (w *worker) rest(ctx context.Context, last *Report) bool {
+	if w.view != nil {
+		w.view.Cache().Watch()
 	}
 	// Pausing for as long as the pass took keeps a storm of events to half a core.
-	return await(ctx, nil, time.After(min(took, 100*time.Millisecond))) && await(ctx, w.woken, due)
+	return w.alarm.wait(ctx, min(last.Took, 100*time.Millisecond))
 }
 
-func await(ctx context.Context, woken <-chan struct{}, due <-chan time.Time) bool {
-	select {
-	case <-woken:
-	case <-due:
-	case <-ctx.Done():
+// connect makes sure of a planner with the rights that the bundle asks for.
+func (w *worker) connect(b *bundle.Bundle) error {
+	conn, err := w.connections.of(b.Spec)
+	if err != nil || conn.cluster == w.conn {
+		return err
 	}
-	return ctx.Err() == nil
+	w.stopWatching()
+	w.conn = conn.cluster
+	w.planner, w.view = w.newPlanner(conn, w.name, w.alarm.ring)
+	return nil
+}
+
+func (w *worker) stopWatching() {
+	if w.view != nil {
+		w.view.Close()
+	}
+}
+
+// finish lets go of the bundle.
+func (w *worker) finish() {
+	w.stopWatching()
+	w.tenure.release(w.life)
+}
+
+// claim makes the inventory say that it is that of a bundle of the present revision.
+func (w *worker) claim(b *bundle.Bundle) {
+	inv := w.tenure.inventory
+	if inv.Stored().UID == "" || !b.From(inv.Repository) {
+		inv.Repository = b.Repository
+	}
+	inv.Config = w.rendering.rev.configID
+	inv.Ready = b.Spec.Ready
+}
+
+// pulse tells another goroutine whether a pass is getting anywhere.
+type pulse struct{ last atomic.Pointer[time.Time] }
+
+func (p *pulse) beat() { p.last.Store(new(time.Now())) }
+
+// rest says that no pass is under way.
+func (p *pulse) rest() { p.last.Store(nil) }
+
+// stalled reports whether a pass has gone on for so long without a beat.
+func (p *pulse) stalled(d time.Duration) bool {
+	last := p.last.Load()
+	return last != nil && time.Since(*last) > d
 }

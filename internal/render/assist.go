@@ -1,8 +1,10 @@
 package render
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +12,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/render/kustomize"
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
@@ -25,24 +28,57 @@ var mentionsNeeded = regexp.MustCompile(`(?i)\bkind["']?\s*:\s*["']?(` + strings
 // dispensable judges text that could not be read by the kinds that it mentions.
 func dispensable(text []byte) bool { return !mentionsNeeded.Match(text) }
 
-func (r *rendering) skip(err error, text []byte) bool {
-	if !errors.Is(err, manifest.ErrEncrypted) && !dispensable(text) {
-		return false
+// lenient is the policy for a repository that another tool applies. It skips,
+// with a warning, whatever certificates and migrations do not need.
+type lenient struct{}
+
+func (lenient) kustomize(opts kustomize.Options) kustomize.Options {
+	opts.Dispensable = dispensable
+	return opts
+}
+
+func (lenient) plain(b *bundle.Bundle, opts manifest.Options) manifest.Options {
+	opts.AlsoIgnore = []string{".sourceignore"} // Flux's.
+	opts.Skip = func(err error, text []byte) bool {
+		if !errors.Is(err, manifest.ErrEncrypted) && !dispensable(text) {
+			return false
+		}
+		warnSkipped(b, err)
+		return true
 	}
-	r.warnSkipped(err)
-	return true
+	return opts
 }
 
-func (r *rendering) warnSkipped(err error) {
-	r.out.Warnings = append(r.out.Warnings, "skipped "+err.Error())
+func (lenient) enter(ctx context.Context, r *recipe, dir string, entries []fs.DirEntry) (bool, error) {
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return manifest.IsKustomization(e.Name()) }) {
+		// Flux builds such a directory, and goes no further down.
+		err := r.addKustomization(ctx, dir)
+		if errors.Is(err, kustomize.ErrComponent) {
+			warnSkipped(r.base, err)
+			return false, nil
+		}
+		return false, err
+	}
+	err := r.notPlain(dir, entries)
+	if err == nil || errors.Is(err, errNestedConfig) {
+		return err == nil, err
+	}
+	warnSkipped(r.base, err)
+	return false, nil
 }
 
-// keepUsable drops what only the other tool can complete, unless that is needed.
-func (r *rendering) keepUsable() error {
+func (lenient) mayRepeat(id object.ID) bool { return !needed(id.Kind) }
+
+func warnSkipped(b *bundle.Bundle, err error) {
+	b.Warnings = append(b.Warnings, "skipped "+err.Error())
+}
+
+// finish drops what only the other tool can complete, unless that is needed.
+func (lenient) finish(b *bundle.Bundle) error {
 	var errs []error
-	r.out.Objects = slices.DeleteFunc(r.out.Objects, func(o bundle.Object) bool {
+	b.Objects = slices.DeleteFunc(b.Objects, func(o bundle.Object) bool {
 		if o.Encrypted {
-			r.warnSkipped(fmt.Errorf("%s: %s is encrypted with SOPS", o.Origin, o.ID()))
+			warnSkipped(b, fmt.Errorf("%s: %s is encrypted with SOPS", o.Origin, o.ID()))
 			return true
 		}
 		field, value := unresolved(o)
@@ -52,7 +88,7 @@ func (r *rendering) keepUsable() error {
 		err := fmt.Errorf("%s: %s: %s is %q, which holds an unresolved variable", o.Origin, o.ID(), field, value)
 		// Nothing is done for a Service that asks for no certificate.
 		if o.ID().Is(object.Service) && !asksForCertificate(o) {
-			r.warnSkipped(err)
+			warnSkipped(b, err)
 		} else {
 			errs = append(errs, problem.Hint(err, "write the value out: Flux substitutes variables after building, and evenkeel cannot see them"))
 		}
@@ -77,7 +113,8 @@ func unresolved(o bundle.Object) (field, value string) {
 	}
 	check := func(name, text string) {
 		if field == "" && strings.Contains(text, "${") {
-			field, value = name, text
+			field = name
+			value = text
 		}
 	}
 	reference := func(prefix string, m object.Map, path ...string) {

@@ -78,7 +78,7 @@ func TestLimits(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		bundles, err := Bundles(t.Context(), c.files().tree("."), Options{CacheDir: t.TempDir()})
+		bundles, err := Load(t.Context(), c.files().tree("."), Options{CacheDir: t.TempDir()})
 		if err == nil {
 			err = bundles[0].Err
 		}

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -42,39 +41,64 @@ type Options struct {
 	// webhook configurations and APIServices must render.
 	Assist bool
 	Chart  helm.Options
-	// Connect returns the cluster that a chart may look at. It is nil offline,
-	// and may be called from several goroutines.
-	Connect func(config.Bundle) (*cluster.Cluster, error)
+	// Connect is for the first render of charts. It is nil offline.
+	Connect Connect
 
 	// timeLimit replaces maxTime in tests.
 	timeLimit time.Duration
 }
 
-// Bundles renders every bundle of the tree, each after those it depends on. A
-// bundle that fails has its Err set. The error is about the configuration.
-func Bundles(ctx context.Context, tree *source.Tree, opts Options) ([]*bundle.Bundle, error) {
+// Connect returns the cluster that a bundle's chart may look at. It may be
+// called from several goroutines.
+type Connect func(config.Bundle) (helm.Cluster, error)
+
+// Request is a tree that has been fetched, and how to render it.
+type Request struct {
+	Tree    *source.Tree
+	Options Options
+}
+
+// Loaded is a rendered bundle, with the means to render it again.
+type Loaded struct {
+	*bundle.Bundle
+	again  func(context.Context, Connect) *bundle.Bundle
+	policy policy
+}
+
+// Set is the bundles of one config, each after those it depends on.
+type Set []Loaded
+
+// Load renders every bundle of the tree. A bundle that fails has its Err set.
+// The error is about the configuration.
+func Load(ctx context.Context, tree *source.Tree, opts Options) (Set, error) {
 	specs, err := Specs(tree, opts)
 	if err != nil {
 		return nil, err
 	}
 	l := newLoader(tree, opts)
-	bundles := make([]*bundle.Bundle, len(specs))
-	parallel.Each(len(specs), func(i int) { bundles[i] = l.bundle(ctx, specs[i]) })
+	set := make(Set, len(specs))
+	parallel.Each(len(specs), func(i int) { set[i] = l.load(ctx, specs[i]) })
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	settle(bundles, nil, opts.Assist)
-	return bundles, nil
+	allot(set.Bundles(), nil, l.policy)
+	return set, nil
 }
 
-// Bundle renders one bundle of the tree again, from the Spec of its last render.
-// Others are the bundles that Bundles returned with it; one with the same name
-// is passed over. They are not changed.
-func Bundle(ctx context.Context, tree *source.Tree, spec config.Bundle, opts Options, others ...*bundle.Bundle) *bundle.Bundle {
-	b := newLoader(tree, opts).bundle(ctx, spec)
-	settle([]*bundle.Bundle{b}, slices.DeleteFunc(slices.Clone(others), func(other *bundle.Bundle) bool {
-		return other.Spec.Name == spec.Name
-	}), opts.Assist)
+// Bundles returns the bundles as they were first rendered.
+func (s Set) Bundles() []*bundle.Bundle {
+	bundles := make([]*bundle.Bundle, len(s))
+	for i, loaded := range s {
+		bundles[i] = loaded.Bundle
+	}
+	return bundles
+}
+
+// Again renders the named bundle of the set once more. The set is not changed.
+func (s Set) Again(ctx context.Context, name string, connect Connect) *bundle.Bundle {
+	i := slices.IndexFunc(s, func(loaded Loaded) bool { return loaded.Spec.Name == name })
+	b := s[i].again(ctx, connect)
+	allot([]*bundle.Bundle{b}, slices.Delete(s.Bundles(), i, i+1), s[i].policy)
 	return b
 }
 
@@ -83,12 +107,14 @@ func HasConfig(tree *source.Tree) bool { return newLoader(tree, Options{}).confi
 
 // Specs returns the tree's bundles, in order, without rendering them.
 func Specs(tree *source.Tree, opts Options) ([]config.Bundle, error) {
-	l, flags := newLoader(tree, opts), opts.Bundle
+	l := newLoader(tree, opts)
+	flags := opts.Bundle
 	if err := configfile.Validate(flags); err != nil {
 		return nil, err
 	}
 	if l.config == "" {
-		if flags.Path = "."; l.dir != tree.Path {
+		flags.Path = "."
+		if l.dir != tree.Path {
 			flags.Path = path.Base(tree.Path)
 		}
 		return []config.Bundle{flags}, nil
@@ -109,8 +135,9 @@ func Specs(tree *source.Tree, opts Options) ([]config.Bundle, error) {
 
 // loader renders the bundles of one tree.
 type loader struct {
-	tree *source.Tree
-	opts Options
+	tree   *source.Tree
+	opts   Options
+	policy policy
 	// dir is what a bundle's paths are relative to.
 	dir string
 	// config is the tree's evenkeel.yaml, if it has one.
@@ -118,10 +145,14 @@ type loader struct {
 }
 
 func newLoader(tree *source.Tree, opts Options) *loader {
-	l := &loader{tree: tree, opts: opts, dir: tree.Path}
-	l.opts.KeepEncrypted = opts.KeepEncrypted || opts.Assist
+	l := &loader{tree: tree, opts: opts, policy: strict{}, dir: tree.Path}
+	if opts.Assist {
+		l.policy = lenient{}
+		l.opts.KeepEncrypted = true
+	}
 	if info, err := fs.Stat(tree.FS, tree.Path); err == nil && !info.IsDir() {
-		if l.dir = path.Dir(tree.Path); path.Base(tree.Path) == config.FileName {
+		l.dir = path.Dir(tree.Path)
+		if path.Base(tree.Path) == config.FileName {
 			l.config = tree.Path
 		}
 	} else if _, err := fs.Stat(tree.FS, path.Join(l.dir, config.FileName)); !errors.Is(err, fs.ErrNotExist) {

@@ -11,11 +11,11 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/render/helm"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 	"github.com/evenkeel-dev/evenkeel/test/gitrepo"
 )
@@ -32,14 +32,19 @@ func (f files) tree(path string) *source.Tree {
 
 func mustLoad(t testing.TB, tree *source.Tree, opts Options) []*bundle.Bundle {
 	t.Helper()
+	return mustLoadSet(t, tree, opts).Bundles()
+}
+
+func mustLoadSet(t testing.TB, tree *source.Tree, opts Options) Set {
+	t.Helper()
 	if opts.CacheDir == "" {
 		opts.CacheDir = t.TempDir()
 	}
-	bundles, err := Bundles(t.Context(), tree, opts)
+	set, err := Load(t.Context(), tree, opts)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return bundles
+	return set
 }
 
 func fetch(t testing.TB, location string, opts source.Options) *source.Tree {
@@ -165,7 +170,7 @@ func TestOneFailureSparesTheRest(t *testing.T) {
 		bundles := mustLoad(t, f.tree(path), opts)
 		expect(t, bundles, "CustomResourceDefinition/globals.x.example ConfigMap/bare", app,
 			"deploy/broken/a.yaml:1: invalid YAML", "deploy/nowhere: file does not exist", "../.. leaves the repository", "are for charts")
-		again := Bundle(t.Context(), f.tree(path), bundles[1].Spec, opts, bundles...)
+		again := mustLoadSet(t, f.tree(path), opts).Again(t.Context(), "app", nil)
 		if expect(t, []*bundle.Bundle{again}, app); len(again.Spec.AllowDataLoss) != 1 {
 			t.Errorf("the flag is lost: %+v", again.Spec)
 		}
@@ -181,7 +186,7 @@ func TestFlagsThatCannotApply(t *testing.T) {
 		"--set cannot be used":                        {Set: []string{"a=b"}},
 		`unknown format "x"`:                          {Format: "x"},
 	} {
-		if _, err := Bundles(t.Context(), tree, Options{Bundle: flags}); !strings.Contains(message(err), want) {
+		if _, err := Load(t.Context(), tree, Options{Bundle: flags}); !strings.Contains(message(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -206,7 +211,7 @@ func TestOneObjectTwice(t *testing.T) {
 		bundles := mustLoad(t, tree, Options{})
 		expect(t, bundles, c.wantA, c.wantB, "ConfigMap/c")
 		if bundles[1].Err == nil {
-			expect(t, []*bundle.Bundle{Bundle(t.Context(), tree, bundles[1].Spec, Options{}, bundles...)}, c.wantB)
+			expect(t, []*bundle.Bundle{mustLoadSet(t, tree, Options{}).Again(t.Context(), "b", nil)}, c.wantB)
 		}
 	}
 }
@@ -250,7 +255,7 @@ func TestValuesFlag(t *testing.T) {
 
 func TestOnlyChartsConnect(t *testing.T) {
 	f := files{"evenkeel.yaml": configHead + "- {name: a, path: a}\n- {name: c, path: c}\n", "a/a.yaml": configMap("a"), "c/Chart.yaml": chartFile}
-	connect := func(spec config.Bundle) (*cluster.Cluster, error) {
+	connect := func(spec config.Bundle) (helm.Cluster, error) {
 		return nil, errors.New("no cluster for " + spec.Name)
 	}
 	expect(t, mustLoad(t, f.tree("."), Options{Connect: connect}), "ConfigMap/a", "no cluster for c")

@@ -97,9 +97,9 @@ func TestPatchesFollowRenamesAndDefaultNamespaces(t *testing.T) {
 func TestPatchesKeepWhatTheFormatKnew(t *testing.T) {
 	tree := &source.Tree{FS: os.DirFS("../../examples/olm"), Path: "."}
 	spec := config.Bundle{Name: "a", Path: "bundle", Namespace: "shop"}
-	before := Bundle(t.Context(), tree, spec, Options{})
+	before := newLoader(tree, Options{}).load(t.Context(), spec)
 	spec.Patches = []config.Patch{{Patch: "metadata: {labels: {patched: here}}", Target: &config.Target{Kind: "Deployment|PodMonitor"}}}
-	after, changed := Bundle(t.Context(), tree, spec, Options{}), 0
+	after, changed := newLoader(tree, Options{}).load(t.Context(), spec), 0
 	if before.Err != nil || after.Err != nil {
 		t.Fatal(before.Err, after.Err)
 	}

@@ -39,7 +39,8 @@ func withLocalValues(in helm.Input, tree *source.Tree) helm.Input {
 		names[i] = fmt.Sprintf("--values #%d (%s)", i+1, filepath.Base(local))
 		files.local[names[i]] = local
 	}
-	in.Dir, in.Spec.Values = ".", names
+	in.Dir = "."
+	in.Spec.Values = names
 	if len(files.local) > 0 {
 		in.FS = files
 	}

@@ -18,9 +18,9 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/kube/health"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fight"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/plan"
-	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
@@ -28,37 +28,24 @@ import (
 // Bundle is how one bundle stands. State and what explains it are as of the last
 // sync; Health and the lists of objects are as of now.
 type Bundle struct {
-	Name       string           `json:"name"`
-	Repository string           `json:"repository,omitempty"`
-	Revision   string           `json:"revision,omitempty"`
-	State      inventory.State  `json:"state"`
-	Since      time.Time        `json:"since,omitzero"`
-	Health     reconcile.Health `json:"health"`
-	Orphaned   bool             `json:"orphaned,omitempty"`
-	Objects    int              `json:"objects"`
+	Name       string          `json:"name"`
+	Repository string          `json:"repository,omitempty"`
+	Revision   string          `json:"revision,omitempty"`
+	State      inventory.State `json:"state"`
+	Since      time.Time       `json:"since,omitzero"`
+	Health     result.Health   `json:"health"`
+	Orphaned   bool            `json:"orphaned,omitempty"`
+	Objects    int             `json:"objects"`
 
 	Errors   []string `json:"errors,omitempty"`
 	Waiting  []string `json:"waiting,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 
-	Unready      []Unready      `json:"unready,omitempty"`
-	Paused       []object.ID    `json:"paused,omitempty"`
-	Contested    []Contested    `json:"contested,omitempty"`
-	Certificates []certs.Status `json:"certificates,omitempty"`
-	Others       []Others       `json:"otherFields,omitempty"`
-}
-
-// Unready is an object that has not rolled out, or is missing.
-type Unready struct {
-	object.ID
-	Reason string `json:"reason"`
-}
-
-// Contested is a field that is left to a rival.
-type Contested struct {
-	object.ID
-	plan.Drift
-	Until time.Time `json:"until"`
+	Unready      []result.Unready `json:"unready,omitempty"`
+	Paused       []object.ID      `json:"paused,omitempty"`
+	Contested    []result.Contest `json:"contested,omitempty"`
+	Certificates []certs.Status   `json:"certificates,omitempty"`
+	Others       []Others         `json:"otherFields,omitempty"`
 }
 
 // Others are the fields of an object that another manager owns.
@@ -85,7 +72,10 @@ func Read(ctx context.Context, c *cluster.Cluster, only string, withFields bool)
 	var g errgroup.Group
 	g.SetLimit(8)
 	for i, name := range names {
-		g.Go(func() (err error) { bundles[i], err = r.read(ctx, name); return err })
+		g.Go(func() (err error) {
+			bundles[i], err = r.read(ctx, name)
+			return err
+		})
 	}
 	return bundles, g.Wait()
 }
@@ -104,70 +94,111 @@ func (r reader) read(ctx context.Context, name string) (Bundle, error) {
 		return Bundle{}, err
 	}
 	if inv == nil {
-		return Bundle{}, reconcile.UnknownBundle(r.cluster, name)
+		return Bundle{}, inventory.Unknown(r.cluster, name)
 	}
 	s := inv.Status
 	b := Bundle{
-		Name: name, Repository: inv.Repository, Revision: s.Revision, State: s.State, Since: s.Time, Health: reconcile.Healthy,
+		Name: name, Repository: inv.Repository, Revision: s.Revision, State: s.State, Since: s.Time, Health: result.Healthy,
 		Orphaned: inv.Orphaned, Objects: inv.Len(), Errors: s.Errors, Waiting: s.Waiting, Warnings: s.Warnings,
 	}
 	if inv.Damaged != nil {
-		b.Health, b.Warnings = reconcile.Unjudged, append(b.Warnings, inv.Damaged.Error())
+		b.cannotJudge(inv.Damaged.Error())
 	}
+	b.Contested = contested(inv)
 	r.addObjects(ctx, &b, inv)
 	if len(b.Unready) > 0 {
-		b.Health = reconcile.Unhealthy
+		b.Health = result.Unhealthy
 	}
 	r.addCertificates(ctx, &b, inv)
 	return b, ctx.Err()
 }
 
-func (r reader) addObjects(ctx context.Context, b *Bundle, inv *inventory.Inventory) {
-	planner := &plan.Planner{Cluster: r.cluster, View: r.cache.View(b.Name, func() {})}
-	var entries []inventory.Entry
-	var refs []live.Ref
-	for _, e := range inv.Entries(nil) {
-		for _, f := range e.Fights {
-			if f.Contested(time.Now()) {
-				b.Contested = append(b.Contested, Contested{e.ID, plan.Drift{Path: f.Path, Manager: f.Rival}, f.Until})
-			}
-		}
-		if resource, err := planner.ResourceOf(ctx, e); err == nil {
-			entries, refs = append(entries, e), append(refs, live.Ref{ID: e.ID, Resource: resource})
-		} else if errors.Is(err, cluster.ErrNotServed) {
-			b.Unready = append(b.Unready, Unready{e.ID, "is missing: " + err.Error()})
-		} else {
-			b.Unready = append(b.Unready, Unready{e.ID, "cannot be read: " + err.Error()})
+func (b *Bundle) cannotJudge(why string) {
+	b.Health = result.Unjudged
+	b.Warnings = append(b.Warnings, why)
+}
+
+func (b *Bundle) addUnready(id object.ID, reason string) {
+	b.Unready = append(b.Unready, result.Unready{ID: id, Reason: reason})
+}
+
+// contested lists the fields that are left to a rival, whether git or a task sets them.
+func contested(inv *inventory.Inventory) []result.Contest {
+	var all []result.Contest
+	add := func(id object.ID, f fight.Fight) {
+		if f.Contested(time.Now()) {
+			all = append(all, result.ContestOf(id, f))
 		}
 	}
+	for _, e := range inv.Entries(nil) {
+		for _, f := range e.Fights {
+			add(e.ID, f)
+		}
+	}
+	for _, f := range inv.TaskFights {
+		add(f.ID, f.Fight)
+	}
+	return all
+}
+
+// mostExplained is how many unready objects get their cause. Each costs two
+// requests, and the first few tell the story.
+const mostExplained = 20
+
+func (r reader) addObjects(ctx context.Context, b *Bundle, inv *inventory.Inventory) {
+	view := r.cache.View(b.Name, func() {})
+	checker := &health.Checker{Cluster: r.cluster, View: view}
+	entries, refs := reachable(ctx, view, b, inv)
 	explained := 0
-	for i, found := range planner.View.Find(ctx, refs) {
+	for i, found := range view.Find(ctx, refs) {
 		e := entries[i]
 		switch {
 		case found.Err != nil:
-			b.Health, b.Warnings = reconcile.Unjudged, append(b.Warnings, fmt.Sprintf("%s cannot be read: %v", e.ID, found.Err))
+			b.cannotJudge(fmt.Sprintf("%s cannot be read: %v", e.ID, found.Err))
 		case found.Meta == nil && !e.Ran():
-			b.Unready = append(b.Unready, Unready{e.ID, "is missing"})
+			b.addUnready(e.ID, "is missing")
 		case found.Meta != nil && found.Meta.Annotations[object.PausedAnnotation] == "true":
 			b.Paused = append(b.Paused, e.ID)
 		default:
-			if found.Meta != nil {
-				e.UID, e.Generation = found.Meta.UID, found.Meta.Generation
-			}
-			verdict := planner.HealthOf(ctx, inv.Ready, refs[i].Resource, e, found.Meta != nil)
+			verdict := checker.Ours(ctx, inv.Ready, refs[i], asFound(e, found.Meta))
 			if verdict.Ready {
 				break
 			}
-			// Each cause costs two requests, and the first few tell the story.
-			if u, _, _ := planner.View.Status(ctx, refs[i]); u != nil && explained < 20 {
-				verdict.Reason, explained = health.Explain(ctx, r.cluster, u, verdict.Reason), explained+1
+			if u, _, _ := view.Status(ctx, refs[i]); u != nil && explained < mostExplained {
+				verdict.Reason = health.Explain(ctx, r.cluster, u, verdict.Reason)
+				explained++
 			}
-			b.Unready = append(b.Unready, Unready{e.ID, verdict.Reason})
+			b.addUnready(e.ID, verdict.Reason)
 		}
 		if r.withFields && found.Meta != nil {
 			r.addOthers(ctx, b, refs[i], e.Masked)
 		}
 	}
+}
+
+// reachable returns the entries whose kind the cluster serves. The others are unready.
+func reachable(ctx context.Context, view *live.View, b *Bundle, inv *inventory.Inventory) (entries []inventory.Entry, refs []live.Ref) {
+	for _, e := range inv.Entries(nil) {
+		resource, err := view.AnyVersion(ctx, e.GroupKind(), e.Version)
+		switch {
+		case errors.Is(err, cluster.ErrNotServed):
+			b.addUnready(e.ID, "is missing: "+err.Error())
+		case err != nil:
+			b.addUnready(e.ID, "cannot be read: "+err.Error())
+		default:
+			entries = append(entries, e)
+			refs = append(refs, live.Ref{ID: e.ID, Resource: resource})
+		}
+	}
+	return entries, refs
+}
+
+// asFound describes an object as it is now, or as it was recorded if it is gone.
+func asFound(e inventory.Entry, meta *metav1.ObjectMeta) health.Written {
+	if meta == nil {
+		return health.Written{UID: e.UID, Generation: e.Generation, Failure: e.Failure}
+	}
+	return health.Written{UID: meta.UID, Generation: meta.Generation, Exists: true}
 }
 
 func (r reader) addOthers(ctx context.Context, b *Bundle, ref live.Ref, masked bool) {
@@ -202,7 +233,8 @@ func (r reader) addCertificates(ctx context.Context, b *Bundle, inv *inventory.I
 		}
 		for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
 			some, err := certs.ListIn(ctx, r.cluster, namespace)
-			if all = append(all, some...); err != nil {
+			all = append(all, some...)
+			if err != nil {
 				b.Warnings = append(b.Warnings, "certificates are not shown: "+err.Error())
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
@@ -64,7 +65,7 @@ func (m *Metrics) Handler() http.Handler {
 func (m *Metrics) SourceError() { m.sourceErrors.Inc() }
 
 // Did counts something that was done.
-func (m *Metrics) Did(e reconcile.Event) {
+func (m *Metrics) Did(e result.Event) {
 	switch {
 	case e.Task == task.Migration:
 		m.migrations.WithLabelValues("success", e.Bundle).Inc()
@@ -91,7 +92,7 @@ func (m *Metrics) Synced(r *reconcile.Report, took time.Duration) {
 func (m *Metrics) Observe(r *reconcile.Report) {
 	flag := map[bool]float64{true: 1}
 	m.synced.WithLabelValues(r.Bundle).Set(flag[r.State == inventory.Synced])
-	m.healthy.WithLabelValues(r.Bundle).Set(flag[r.Health != reconcile.Unhealthy])
+	m.healthy.WithLabelValues(r.Bundle).Set(flag[r.Health != result.Unhealthy])
 	m.contested.WithLabelValues(r.Bundle).Set(float64(len(r.Contested)))
 	m.waiting.WithLabelValues(r.Bundle).Set(float64(len(r.Waiting) + len(r.Unpruned)))
 	// A counter that starts at its first increment hides that increment from rate().

@@ -2,7 +2,10 @@
 package bundle
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -25,13 +28,30 @@ type Bundle struct {
 	Warnings []string
 	// MinKubeVersion is the oldest Kubernetes that the bundle runs on, if it says.
 	MinKubeVersion string
-	// Stale is when the same files must be rendered again; zero means never.
-	Stale time.Time
+	// Expires is when the same files must be rendered again; zero means never.
+	Expires time.Time
 	// Release is set for a chart that was rendered for a cluster.
 	Release *Release
 	// Err is why rendering failed. Objects is then empty.
 	Err error
 }
+
+// ExpireBy brings Expires forward to t, unless t is zero.
+func (b *Bundle) ExpireBy(t time.Time) {
+	if !t.IsZero() && (b.Expires.IsZero() || t.Before(b.Expires)) {
+		b.Expires = t
+	}
+}
+
+// From reports whether the bundle comes from the repository with the given name.
+// Files outside any repository have the empty name.
+func (b *Bundle) From(repository string) bool {
+	return repository == b.Repository || slices.Contains(b.Aliases, repository)
+}
+
+// DefaultNamespace is where the objects go that name none. It does not depend on
+// the kubeconfig, so that a laptop and a pod agree.
+func (b *Bundle) DefaultNamespace() string { return cmp.Or(b.Spec.Namespace, "default") }
 
 // Object is a rendered object. Its content is shared: copy it before a change.
 type Object struct {
@@ -50,6 +70,25 @@ type Object struct {
 
 // ID returns the object's identity.
 func (o Object) ID() object.ID { return object.IDOf(o.Unstructured) }
+
+// InNamespace returns the object in another namespace. It copies no more than it changes.
+func (o Object) InNamespace(namespace string) Object {
+	o.Unstructured = inNamespace(o.Unstructured, namespace)
+	o.Masked = inNamespace(o.Masked, namespace)
+	return o
+}
+
+func inNamespace(u *unstructured.Unstructured, namespace string) *unstructured.Unstructured {
+	if u == nil {
+		return nil
+	}
+	moved := &unstructured.Unstructured{Object: maps.Clone(u.Object)}
+	if metadata := object.MapAt(u.Object, "metadata"); metadata != nil {
+		moved.Object["metadata"] = maps.Clone(metadata)
+	}
+	moved.SetNamespace(namespace)
+	return moved
+}
 
 // Origin is where in the repository an object was written. Line is 0 if unknown.
 type Origin struct {

@@ -1,9 +1,6 @@
 package bundle
 
 import (
-	"context"
-	"sync/atomic"
-
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
@@ -15,25 +12,23 @@ type Release struct {
 	Revision, Basis chart.Revision
 	// Nonce tells this render from any other of the same files.
 	Nonce string
-	// Key keys digests of content that may hold a looked-up or generated value.
-	Key []byte
-
 	// Blind is set in a preview that may not read the values that the chart
 	// generates or looks up. The objects then hold placeholders.
 	Blind bool
 
+	// Values are the generated values that the objects hold. Unsaved is set if
+	// the cluster lacks some of them, and Changes then describe those, without
+	// revealing any.
+	Values  chart.Values
+	Unsaved bool
+	Changes []string
 	// Generated lists, for each object, the fields that hold a generated value.
 	// Its keys, and Keep, have the release's namespace where a template gave none.
 	// Untraced is set if the fields could not be found.
 	Generated map[object.ID][]string
 	Untraced  bool
-	// Store is the Secret that keeps those values, and Stored whether it exists.
-	Store  object.ID
-	Stored bool
-	// Unsaved is set if the render made values that Store does not have yet.
-	Unsaved *Unsaved
 
-	// Hooks are those that are not among the bundle's objects. hooks.Split adds
+	// Hooks are those that are not among the bundle's objects. Planning adds
 	// the others, and sorts them.
 	Hooks []Hook
 	// CRDs are those from crds/, which go in before any hook.
@@ -44,22 +39,8 @@ type Release struct {
 	Digest string
 }
 
-// Unsaved is a pending write of generated values.
-type Unsaved struct {
-	// Details describe the values, and hold none.
-	Details []string
-	// Save returns task.ErrStale if someone else saved first.
-	Save func(context.Context) error
-	// Saved is set once Save has succeeded.
-	Saved atomic.Bool
-}
-
-// Hook is an object with a helm.sh/hook annotation.
-type Hook struct {
-	Object
-	// Events and Policies are spelt as in the annotations.
-	Events, Policies []string
-	Weight           int
-	// Stays is set if the hook is also one of the bundle's ordinary objects.
-	Stays bool
+// Follows reports whether the render was made from the given state, or has led to it.
+func (r *Release) Follows(state *chart.State) bool {
+	revision := state.Clone().Revision
+	return revision == r.Basis || revision == r.Revision
 }

@@ -8,6 +8,12 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
+// The revisions of a chart's first install and first upgrade.
+var (
+	FirstInstall = Revision{Number: 1}
+	FirstUpgrade = Revision{Number: 2, Upgrade: true}
+)
+
 // Revision is what a chart's templates see as .Release.
 type Revision struct {
 	Number  int  `json:"number"`
@@ -24,6 +30,10 @@ type State struct {
 	Installed bool `json:"installed,omitempty"`
 	// Generated is set once generated values have been stored.
 	Generated bool `json:"generated,omitempty"`
+	// Saved is the nonce of the render whose values were stored last. It means
+	// nothing to another process, so it is not stored.
+	Saved string `json:"-"`
+
 	// Digest is the Release.Digest that Pre and Post are about, and Event is
 	// "install" or "upgrade".
 	Digest string `json:"digest,omitempty"`

@@ -2,13 +2,15 @@ package helm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 
 	"helm.sh/helm/v4/pkg/chart/common"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
@@ -24,6 +26,8 @@ type capabilities struct {
 // those of a version whose discovery cannot be read.
 type apiVersions []string
 
+var errUnreadable = errors.New("its API group cannot be read")
+
 // Has reports whether a version or kind is served. It fails rather than guess,
 // since a wrong "no" would prune the objects that depend on the answer.
 func (v apiVersions) Has(name string) (bool, error) {
@@ -31,7 +35,7 @@ func (v apiVersions) Has(name string) (bool, error) {
 		return true, nil
 	}
 	if slices.Contains(v, path.Dir(name)+"/*") {
-		return false, fmt.Errorf("%s: %w", name, cluster.ErrUnreadable)
+		return false, fmt.Errorf("%s: %w", name, errUnreadable)
 	}
 	return false, nil
 }
@@ -39,14 +43,15 @@ func (v apiVersions) Has(name string) (bool, error) {
 func (r *renderer) readCapabilities(ctx context.Context) (*capabilities, error) {
 	defaults := common.DefaultCapabilities
 	caps := &capabilities{KubeVersion: defaults.KubeVersion, HelmVersion: defaults.HelmVersion}
-	version := r.Options.KubeVersion
-	if r.Cluster == nil {
-		caps.APIVersions = slices.Concat(apiVersions(defaults.APIVersions), r.Options.APIVersions)
-	} else if err := cluster.Retry(ctx, func() (err error) {
-		version, caps.APIVersions, err = r.discover(ctx)
-		return err
-	}); err != nil {
-		return nil, err
+	version := r.options.KubeVersion
+	caps.APIVersions = slices.Concat(apiVersions(defaults.APIVersions), r.options.APIVersions)
+	if r.cluster != nil {
+		actual, err := r.cluster.Capabilities(ctx)
+		if err != nil {
+			return nil, err
+		}
+		version = actual.KubeVersion
+		caps.APIVersions = r.served(actual)
 	}
 	slices.Sort(caps.APIVersions)
 	caps.APIVersions = slices.Compact(caps.APIVersions)
@@ -57,24 +62,26 @@ func (r *renderer) readCapabilities(ctx context.Context) (*capabilities, error) 
 		}
 		caps.KubeVersion = *parsed
 	}
-	return caps, nil
+	return caps, r.checkKubeVersion(caps.KubeVersion.String())
 }
 
-func (r *renderer) discover(ctx context.Context) (string, apiVersions, error) {
-	info, err := r.Cluster.Discovery.ServerVersionWithContext(ctx)
-	if err != nil {
-		return "", nil, fmt.Errorf("reading the cluster's version: %w", err)
+func (r *renderer) checkKubeVersion(have string) error {
+	want := r.loaded.Metadata.KubeVersion
+	if want == "" || chartutil.IsCompatibleRange(want, have) {
+		return nil
 	}
-	resources, err := r.Cluster.Resources(ctx)
-	if err != nil {
-		return "", nil, err
-	}
+	return problem.Hint(fmt.Errorf("%s: the chart needs Kubernetes %s, not %s", path.Join(r.path, chartFile), want, have),
+		"use a version of the chart that fits the cluster; with no cluster, pass --kube-version")
+}
+
+// served spells a cluster's kinds as templates ask for them.
+func (r *renderer) served(actual chart.Capabilities) apiVersions {
 	var served apiVersions
 	add := func(version, kind string) { served = append(served, version, version+"/"+kind) }
-	for _, resource := range resources {
-		add(resource.GroupVersion().String(), resource.Kind)
+	for _, kind := range actual.Served {
+		add(kind.GroupVersion().String(), kind.Kind)
 	}
-	for _, version := range r.Cluster.Unreadable() {
+	for _, version := range actual.Unreadable {
 		add(version.String(), "*")
 	}
 	// Helm installs crds/ before it renders, so the first render knows them too.
@@ -85,5 +92,5 @@ func (r *renderer) discover(ctx context.Context) (string, apiVersions, error) {
 			}
 		}
 	}
-	return info.GitVersion, served, nil
+	return served
 }

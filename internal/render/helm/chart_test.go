@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
@@ -83,7 +84,7 @@ func TestRender(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			in := input(c.files)
 			if c.change != nil {
-				c.change(&in)
+				c.change(&in.Input)
 			}
 			if !Detect(in.FS, in.Path) || Detect(in.FS, ".") {
 				t.Error("Detect is wrong")
@@ -138,7 +139,7 @@ func TestErrors(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			in := input(c.files)
 			in.Spec.Values = c.spec
-			_, err := Render(t.Context(), in)
+			_, err := render(t.Context(), in)
 			wantError(t, err, c.want...)
 		})
 	}
@@ -147,20 +148,21 @@ func TestErrors(t *testing.T) {
 func TestEndlessLoopStops(t *testing.T) {
 	const loop = "{{ range 9000000000000 }}{{ end }}"
 	for _, text := range []string{loop, `{{ tpl "` + loop + `" . }}`} {
-		r := &renderer{Input: input(files{"templates/a.yaml": text}), release: "app"}
-		if err := r.prepare(t.Context()); err != nil {
+		c, err := Load(input(files{"templates/a.yaml": text}).Input)
+		if err != nil {
 			t.Fatal(err)
 		}
+		r := &renderer{Chart: *c}
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		// Unlike execute, run returns only when the templates really have stopped.
-		out := r.run(ctx, newMeter(ctx, func(error) {}), firstInstall, generated.Placeholders(generated.Call{}), nil)
+		out := r.run(ctx, newMeter(ctx, func(error) {}), chart.FirstInstall, generated.Placeholders(generated.Call{}), nil)
 		cancel()
 		wantError(t, out.err, "deadline exceeded")
 	}
 }
 
 func TestSchemaErrorsQuoteNoValue(t *testing.T) {
-	_, err := Render(t.Context(), input(files{
+	_, err := render(t.Context(), input(files{
 		"values.yaml": "{password: swordfish, url: '://swordfish'}",
 		"values.schema.json": `{"$schema": "http://json-schema.org/draft-07/schema#",
 			"properties": {"password": {"anyOf": [{"pattern": "[0-9]"}, {"type": "null"}]}, "url": {"format": "uri"}}}`,
@@ -184,7 +186,7 @@ func TestSchemaReadsNothingOutsideTheChart(t *testing.T) {
 		t.Errorf("%d requests, warnings %q", requests.Load(), b.Warnings)
 	}
 	in.Spec.Set = []string{"c=text"}
-	_, err := Render(t.Context(), in)
+	_, err := render(t.Context(), in)
 	wantError(t, err, "/c")
 }
 
@@ -206,7 +208,7 @@ func TestOfflineGeneratedValues(t *testing.T) {
 func TestCancelledRender(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Render(ctx, input(files{"templates/a.yaml": configMap("x", "v: a")})); !errors.Is(err, context.Canceled) {
+	if _, err := render(ctx, input(files{"templates/a.yaml": configMap("x", "v: a")})); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -36,10 +36,10 @@ func TestObjectsEqualHelmTemplate(t *testing.T) {
 		for _, variant := range append(variants, filepath.Join(root, "chart", "values.yaml")) {
 			values, _ := filepath.Rel(root, variant)
 			t.Run(name+"/"+filepath.Base(values), func(t *testing.T) {
-				b, err := Render(t.Context(), Input{
+				b, err := render(t.Context(), request{Input: Input{
 					FS: os.DirFS(root), Path: "chart", Dir: ".", Options: Options{KubeVersion: "1.34.0"},
 					Spec: config.Bundle{Name: "app", Namespace: "shop", Set: []string{set}, Values: []string{filepath.ToSlash(values)}},
-				})
+				}})
 				text, helmErr := exec.CommandContext(t.Context(), helm, "template", "app", filepath.Join(root, "chart"), "-n", "shop",
 					"--kube-version=1.34.0", "--include-crds", "--skip-tests", "--values", variant, "--set", set).Output()
 				if err != nil || helmErr != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,101 +12,23 @@ import (
 
 	"github.com/mitchellh/copystructure"
 	"helm.sh/helm/v4/pkg/chart/common"
-	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
-	helm "helm.sh/helm/v4/pkg/chart/v2"
-	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
-	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
-// renderer is a loaded chart, whose templates can be executed many times.
+// renderer is one render of a chart, which executes its templates several times.
 type renderer struct {
-	Input
-	release, namespace string
-
-	chart  *helm.Chart
-	values object.Map
-	caps   *capabilities
-	crds   []bundle.Object
-	// sources are the templates as written, by Helm's name for them.
-	sources map[string]string
+	// Chart is a copy, with warnings of its own.
+	Chart
+	// cluster is nil offline.
+	cluster Cluster
+	caps    *capabilities
 	// parsed has the objects of each document seen, most of which never vary.
-	parsed   sync.Map
-	warnings []string
-}
-
-func (r *renderer) warnf(format string, args ...any) {
-	r.warnings = append(r.warnings, fmt.Sprintf(format, args...))
-}
-
-func (r *renderer) prepare(ctx context.Context) (err error) {
-	if err := chartutil.ValidateReleaseName(r.release); err != nil {
-		return problem.Hint(fmt.Errorf("%q cannot name a release: it takes up to 53 lower-case letters, digits, - and dots", r.release),
-			"choose another with --release-name, or releaseName in evenkeel.yaml")
-	}
-	if r.chart, err = (&reader{fsys: r.FS}).chart(r.Path, nil); err != nil {
-		return err
-	}
-	file := path.Join(r.Path, chartFile)
-	if r.chart.Metadata.Type == "library" {
-		return problem.Hint(fmt.Errorf("%s: a library chart has no objects", file), "point at a chart that depends on it")
-	}
-	settings, err := r.settings()
-	if err != nil {
-		return err
-	}
-	if err := chartutil.ProcessDependencies(r.chart, settings); err != nil {
-		return fmt.Errorf("%s: %w", file, err)
-	}
-	if r.values, err = commonutil.CoalesceValues(r.chart, settings); err != nil {
-		return fmt.Errorf("%s: merging the values: %w", r.Path, err)
-	}
-	if err := r.checkValues(r.chart, r.values); err != nil {
-		return err
-	}
-	for _, crd := range r.chart.CRDObjects() {
-		objects, err := manifest.Parse(r.origin(crd.Filename), crd.File.Data, manifest.Options{Generated: true})
-		if err != nil {
-			return err
-		}
-		r.crds = append(r.crds, objects...)
-	}
-	if r.caps, err = r.readCapabilities(ctx); err != nil {
-		return err
-	}
-	if want, have := r.chart.Metadata.KubeVersion, r.caps.KubeVersion.String(); want != "" && !chartutil.IsCompatibleRange(want, have) {
-		return problem.Hint(fmt.Errorf("%s: the chart needs Kubernetes %s, not %s", file, want, have),
-			"use a version of the chart that fits the cluster; with no cluster, pass --kube-version")
-	}
-	r.sources = map[string]string{}
-	r.instrument(r.chart)
-	return nil
-}
-
-func (r *renderer) instrument(c *helm.Chart) {
-	// Aliases of one subchart share their list of templates.
-	templates := make([]*common.File, len(c.Templates))
-	for i, t := range c.Templates {
-		name := path.Join(c.ChartFullPath(), t.Name)
-		r.sources[name] = string(t.Data)
-		templates[i] = &common.File{Name: t.Name, Data: []byte(instrumentFile(name, r.sources[name]))}
-	}
-	c.Templates = templates
-	for _, sub := range c.Dependencies() {
-		r.instrument(sub)
-	}
-}
-
-// origin turns Helm's name for a file, which starts with the chart's name, into a path.
-func (r *renderer) origin(name string) string {
-	_, inside, _ := strings.Cut(name, "/")
-	return path.Join(r.Path, inside)
+	parsed sync.Map
 }
 
 // output is the result of one execution of the templates.
@@ -116,7 +37,7 @@ type output struct {
 	files map[string][]bundle.Object
 	// calls and queries are what the templates asked for, also if they failed.
 	calls   []generated.Call
-	queries []query
+	queries []chart.Query
 
 	err error
 	// where is the file, and perhaps the line, of err. It holds no secret.
@@ -139,7 +60,7 @@ func (r *renderer) execute(ctx context.Context, revision chart.Revision, session
 	go func() {
 		defer func() {
 			if p := recover(); p != nil {
-				done <- output{err: fmt.Errorf("%s: Helm cannot render the chart: %v", r.Path, p), where: r.Path}
+				done <- output{err: fmt.Errorf("%s: Helm cannot render the chart: %v", r.path, p), where: r.path}
 			}
 		}()
 		done <- r.run(ctx, newMeter(ctx, stop), revision, session, look)
@@ -152,7 +73,7 @@ func (r *renderer) execute(ctx context.Context, revision chart.Revision, session
 		}
 	case <-ctx.Done():
 	}
-	return output{err: fmt.Errorf("%s: %w", r.Path, context.Cause(ctx)), where: r.Path}
+	return output{err: fmt.Errorf("%s: %w", r.path, context.Cause(ctx)), where: r.path}
 }
 
 func (r *renderer) run(ctx context.Context, m *meter, revision chart.Revision, session *generated.Session, look *lookups) (out output) {
@@ -165,17 +86,21 @@ func (r *renderer) run(ctx context.Context, m *meter, revision chart.Revision, s
 		session.Enter(inside)
 		return m.tick()
 	}
-	funcs[leaveFunc] = func() string { session.Leave(); return "" }
+	funcs[leaveFunc] = func() string {
+		session.Leave()
+		return ""
+	}
 	funcs["lookup"] = func(apiVersion, kind, namespace, name string) (found object.Map, _ error) {
-		q := query{apiVersion, kind, namespace, name}
-		if out.queries = append(out.queries, q); look == nil {
+		q := chart.Query{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name}
+		out.queries = append(out.queries, q)
+		if look == nil {
 			return object.Map{}, nil
 		}
 		found, lookupErr = look.get(ctx, q)
 		return found, lookupErr
 	}
 	values := copystructure.Must(copystructure.Copy(r.values)).(object.Map) // Templates can change them.
-	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, r.chart, common.Values{
+	texts, err := engine.Engine{CustomTemplateFuncs: funcs}.RenderWithContext(ctx, r.loaded, common.Values{
 		"Values":       common.Values(values),
 		"Capabilities": r.caps,
 		"Release": object.Map{
@@ -185,7 +110,8 @@ func (r *renderer) run(ctx context.Context, m *meter, revision chart.Revision, s
 	})
 	out.calls = session.Calls
 	if err != nil {
-		if out.where, out.err = r.locate(err); lookupErr != nil {
+		out.where, out.err = r.locate(err)
+		if lookupErr != nil {
 			out.err = lookupErr
 		}
 		return out
@@ -216,9 +142,10 @@ var (
 
 // locate rewords an error of the engine to start with the file and line.
 func (r *renderer) locate(err error) (where string, _ error) {
-	where, text := r.Path, err.Error()
+	where, text := r.path, err.Error()
 	if m := location.FindStringSubmatch(text); m != nil && r.sources[m[1]] != "" {
-		where, text = r.origin(m[1])+":"+m[2], text[len(m[0]):]
+		where = r.origin(m[1]) + ":" + m[2]
+		text = text[len(m[0]):]
 	}
 	text = strings.ReplaceAll(column.ReplaceAllString(text, "$1"), textFunc+" ", "")
 	return where, errors.New(where + ": " + strings.ReplaceAll(text, "{{"+doneFunc+"}}", ""))

@@ -15,6 +15,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
+	"github.com/evenkeel-dev/evenkeel/internal/tasks/release"
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/kube"
 )
@@ -42,9 +43,11 @@ func newSite(t *testing.T) *site {
 	return s
 }
 
-func (s *site) input(given files) Input {
+func (s *site) input(given files) request {
 	in := input(given)
-	in.Cluster, in.Spec.Namespace, in.Options.Now = s.cluster, s.Namespace, func() time.Time { return s.now }
+	in.Cluster = release.Reader{Cluster: s.cluster, Bundle: in.Spec.Name}
+	in.Spec.Namespace = s.Namespace
+	in.Options.Now = func() time.Time { return s.now }
 	return in
 }
 
@@ -52,8 +55,8 @@ func (s *site) input(given files) Input {
 func (s *site) save(given files) *bundle.Bundle {
 	s.t.Helper()
 	b := mustRender(s.t, s.input(given))
-	if b.Release.Unsaved != nil {
-		if err := b.Release.Unsaved.Save(s.t.Context()); err != nil {
+	if b.Release.Unsaved {
+		if err := release.SaveValues(s.t.Context(), s.cluster, b.Release.Values); err != nil {
 			s.t.Fatal(err)
 		}
 	}
@@ -64,8 +67,8 @@ func (s *site) save(given files) *bundle.Bundle {
 func (s *site) settled(given files, b *bundle.Bundle) {
 	s.t.Helper()
 	again := mustRender(s.t, s.input(given))
-	if !maps.Equal(data(again), data(b)) || again.Release.Unsaved != nil {
-		s.t.Errorf("then %q\nnow %q\nunsaved: %v", data(b), data(again), again.Release.Unsaved)
+	if !maps.Equal(data(again), data(b)) || again.Release.Unsaved {
+		s.t.Errorf("then %q\nnow %q\nunsaved: %v", data(b), data(again), again.Release.Changes)
 	}
 }
 
@@ -245,13 +248,13 @@ func TestOnlyOneOfTwoFirstSavesWins(t *testing.T) {
 		t.Error("rendering stored the values")
 	}
 	winner := s.save(chart)
-	if err := loser.Release.Unsaved.Save(t.Context()); !errors.Is(err, task.ErrStale) {
+	if err := release.SaveValues(t.Context(), s.cluster, loser.Release.Values); !errors.Is(err, task.ErrStale) {
 		t.Errorf("got %v", err)
 	}
 	s.settled(chart, winner)
 
 	s.Patch("test", "Secret/evenkeel-generated-app", `{metadata: {annotations: {evenkeel.dev/format: "2"}}}`)
-	_, err := Render(t.Context(), s.input(chart))
+	_, err := render(t.Context(), s.input(chart))
 	wantError(t, err, "newer evenkeel")
 }
 
@@ -262,7 +265,7 @@ func TestErrorsHoldNoLookedUpValue(t *testing.T) {
 		`{{ fail $p }}`, `{{ tpl (print "{{" $p) . }}`, `{{ $p }}: [`, `{{ semver $p }}`,
 		`{apiVersion: v1, kind: X, metadata: {name: x, labels: { {{ $p }}: 1 }}}`, `{{ lookup "v1" "Secret" "x" (print $p "/") }}`,
 	} {
-		_, err := Render(t.Context(), s.input(files{"templates/a.yaml": reuse + `{{ with $old }}{{ $p := b64dec .data.p }}` + action + "{{ end }}"}))
+		_, err := render(t.Context(), s.input(files{"templates/a.yaml": reuse + `{{ with $old }}{{ $p := b64dec .data.p }}` + action + "{{ end }}"}))
 		if message := wantError(t, err, "app/templates/a.yaml"); strings.Contains(message, "hunter2") {
 			t.Errorf("%s: %s", action, message)
 		}
@@ -284,11 +287,12 @@ func TestClusterAnswers(t *testing.T) {
 	if got := data(mustRender(t, in)); !maps.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	var err error
-	if in.Cluster, err = s.cluster.As("nobody"); err != nil {
+	nobody, err := s.cluster.As("nobody")
+	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = Render(t.Context(), in)
+	in.Cluster = release.Reader{Cluster: nobody, Bundle: in.Spec.Name}
+	_, err = render(t.Context(), in)
 	wantError(t, err, "lookup of "+s.Namespace+"/ConfigMap/found", "forbidden", "bundle's rights")
 }
 
@@ -297,7 +301,7 @@ func TestUnreadableGroupIsNoAnswer(t *testing.T) {
 	if has, err := versions.Has("m.io/v1"); !has || err != nil {
 		t.Errorf("the version: %v, %v", has, err)
 	}
-	if _, err := versions.Has("m.io/v1/Metric"); !errors.Is(err, cluster.ErrUnreadable) {
+	if _, err := versions.Has("m.io/v1/Metric"); !errors.Is(err, errUnreadable) {
 		t.Errorf("the kind: %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,9 +13,9 @@ import (
 	"testing/fstest"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
-	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 )
 
@@ -25,7 +26,7 @@ type files = map[string]string
 func chartYAML(name string) string { return "apiVersion: v2\nname: " + name + "\nversion: 1.0.0\n" }
 
 // input makes a chart named app of the files, which are relative to its directory.
-func input(given files) Input {
+func input(given files) request {
 	fsys := fstest.MapFS{"app/Chart.yaml": {Data: []byte(chartYAML("app"))}}
 	for name, text := range given {
 		outside, ok := strings.CutPrefix(name, "../")
@@ -34,7 +35,7 @@ func input(given files) Input {
 		}
 		fsys[outside] = &fstest.MapFile{Data: []byte(text)}
 	}
-	return Input{FS: fsys, Path: "app", Dir: ".", Spec: config.Bundle{Name: "app", Namespace: "shop"}}
+	return request{Input: Input{FS: fsys, Path: "app", Dir: ".", Spec: config.Bundle{Name: "app", Namespace: "shop"}}}
 }
 
 func configMap(name string, lines ...string) string {
@@ -45,9 +46,23 @@ func secret(name string, lines ...string) string {
 	return strings.NewReplacer("kind: ConfigMap", "kind: Secret", "\ndata:", "\nstringData:").Replace(configMap(name, lines...))
 }
 
-func mustRender(t *testing.T, in Input) *bundle.Bundle {
+// request is a chart, and the cluster to render it for, if any.
+type request struct {
+	Input
+	Cluster Cluster
+}
+
+func render(ctx context.Context, in request) (*bundle.Bundle, error) {
+	c, err := Load(in.Input)
+	if err != nil {
+		return nil, err
+	}
+	return c.Render(ctx, in.Cluster)
+}
+
+func mustRender(t *testing.T, in request) *bundle.Bundle {
 	t.Helper()
-	b, err := Render(t.Context(), in)
+	b, err := render(t.Context(), in)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +73,7 @@ func mustRender(t *testing.T, in Input) *bundle.Bundle {
 func data(b *bundle.Bundle) map[string]string {
 	all := map[string]string{}
 	for _, o := range b.Objects {
-		for field, text := range generated.Fields(o.Unstructured) {
+		for field, text := range chart.Fields(o.Unstructured) {
 			if key, ok := strings.CutPrefix(field, "data."); ok {
 				all[o.GetName()+"."+key] = text
 			}

@@ -94,7 +94,10 @@ func (m *meter) funcs() template.FuncMap {
 			}
 			return text, nil
 		},
-		doneFunc: func() (string, error) { m.depth--; return m.tick() },
+		doneFunc: func() (string, error) {
+			m.depth--
+			return m.tick()
+		},
 		"repeat": func(n int, s string) (string, error) {
 			if err := fits(n, len(s)); err != nil {
 				return "", err
@@ -134,8 +137,14 @@ func (m *meter) funcs() template.FuncMap {
 			}
 			return strings.ReplaceAll(s, old, with), nil
 		},
-		"print":  func(args ...any) (string, error) { s := fmt.Sprint(args...); return s, fits(1, len(s)) },
-		"printf": func(f string, args ...any) (string, error) { s := fmt.Sprintf(f, args...); return s, fits(1, len(s)) },
+		"print": func(args ...any) (string, error) {
+			s := fmt.Sprint(args...)
+			return s, fits(1, len(s))
+		},
+		"printf": func(f string, args ...any) (string, error) {
+			s := fmt.Sprintf(f, args...)
+			return s, fits(1, len(s))
+		},
 	}
 	for _, name := range []string{"indent", "nindent"} {
 		funcs[name] = func(n int, s string) (string, error) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
-	helm "helm.sh/helm/v4/pkg/chart/v2"
+	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/ignore"
@@ -28,7 +28,7 @@ type reader struct {
 }
 
 // chart loads the directory or archive at name. via lists the charts that led to it.
-func (r *reader) chart(name string, via []string) (*helm.Chart, error) {
+func (r *reader) chart(name string, via []string) (*chartv2.Chart, error) {
 	if slices.Contains(via, name) {
 		return nil, fmt.Errorf("charts depend on each other: %s", strings.Join(append(via, name), " -> "))
 	}
@@ -75,7 +75,8 @@ func (r *reader) unpack(name string, data []byte) ([]*archive.BufferedFile, erro
 
 func (r *reader) charge(name string, size int) error {
 	r.bytes += size
-	if r.files++; r.bytes > maxChartSize || r.files > maxChartFiles {
+	r.files++
+	if r.bytes > maxChartSize || r.files > maxChartFiles {
 		return fmt.Errorf("%s: %w: a chart with its subcharts may have %d MiB in %d files", name, manifest.ErrLimit, maxChartSize>>20, maxChartFiles)
 	}
 	return nil
@@ -126,7 +127,7 @@ func fileError(name string, err error) error {
 
 // assemble makes a chart of files. Helm would unpack the subcharts itself, but
 // in random order and with a fresh size limit for each archive.
-func (r *reader) assemble(name string, files []*archive.BufferedFile, unpacked bool, via []string) (*helm.Chart, error) {
+func (r *reader) assemble(name string, files []*archive.BufferedFile, unpacked bool, via []string) (*chartv2.Chart, error) {
 	if len(via) > maxChartDepth {
 		return nil, fmt.Errorf("%s: %w: subcharts nest more than %d deep", name, manifest.ErrLimit, maxChartDepth)
 	}
@@ -151,7 +152,7 @@ func (r *reader) assemble(name string, files []*archive.BufferedFile, unpacked b
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if v := c.Metadata.APIVersion; v != helm.APIVersionV1 && v != helm.APIVersionV2 {
+	if v := c.Metadata.APIVersion; v != chartv2.APIVersionV1 && v != chartv2.APIVersionV2 {
 		return nil, fmt.Errorf("%s: apiVersion %q is not supported, only v1 and v2 are", path.Join(name, chartFile), v)
 	}
 	slices.Sort(names)
@@ -174,11 +175,11 @@ func (r *reader) assemble(name string, files []*archive.BufferedFile, unpacked b
 
 // resolve adds the file:// dependencies that are not vendored, and refuses a
 // chart that lacks any other: rendered without it, its objects would be pruned.
-func (r *reader) resolve(c *helm.Chart, name string, unpacked bool, via []string) error {
+func (r *reader) resolve(c *chartv2.Chart, name string, unpacked bool, via []string) error {
 	file := path.Join(name, chartFile)
 	for _, dep := range c.Metadata.Dependencies {
-		named := func(sub *helm.Chart) bool { return sub.Name() == dep.Name }
-		fits := func(sub *helm.Chart) bool {
+		named := func(sub *chartv2.Chart) bool { return sub.Name() == dep.Name }
+		fits := func(sub *chartv2.Chart) bool {
 			return named(sub) && (dep.Version == "" || chartutil.IsCompatibleRange(dep.Version, sub.Metadata.Version))
 		}
 		if slices.ContainsFunc(c.Dependencies(), fits) {

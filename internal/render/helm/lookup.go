@@ -9,31 +9,27 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
 )
 
-// query is the arguments of a lookup.
-type query struct{ apiVersion, kind, namespace, name string }
-
 // lookups reads the cluster for templates. Each query is sent once, so that all
 // the renders of a chart see the same cluster.
 type lookups struct {
-	cluster *cluster.Cluster
+	cluster Cluster
 	store   *generated.Store
 
 	mu      sync.Mutex
-	answers map[query]object.Map
+	answers map[chart.Query]object.Map
 	found   bool
 }
 
 // lookupError is a query that the cluster did not answer.
 type lookupError struct {
-	query query
+	query chart.Query
 	cause error
 }
 
@@ -46,7 +42,7 @@ func (e *lookupError) explain(where string, public bool) error {
 	var status apierrors.APIStatus
 	switch {
 	case public:
-		what = object.ID{Kind: e.query.kind, Namespace: e.query.namespace, Name: e.query.name}.String()
+		what = object.ID{Kind: e.query.Kind, Namespace: e.query.Namespace, Name: e.query.Name}.String()
 	case errors.As(cause, &status):
 		s := status.Status()
 		cause = &apierrors.StatusError{ErrStatus: metav1.Status{Code: s.Code, Reason: s.Reason, Message: string(s.Reason)}}
@@ -60,47 +56,18 @@ func (e *lookupError) explain(where string, public bool) error {
 	return err
 }
 
-func (l *lookups) get(ctx context.Context, q query) (object.Map, error) {
+func (l *lookups) get(ctx context.Context, q chart.Query) (object.Map, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	answer, ok := l.answers[q]
 	if !ok {
-		err := cluster.Retry(ctx, func() (err error) {
-			answer, err = l.send(ctx, q)
-			return err
-		})
-		if cluster.IgnoreAbsent(err) != nil {
+		var err error
+		if answer, err = l.cluster.Lookup(ctx, q); err != nil {
 			return nil, &lookupError{q, err}
 		}
-		if err != nil {
-			answer = object.Map{}
-		}
 		l.store.Refresh(answer)
-		l.answers[q], l.found = answer, l.found || len(answer) > 0
+		l.answers[q] = answer
+		l.found = l.found || len(answer) > 0
 	}
 	return runtime.DeepCopyJSON(answer), nil // A template can change what it is given.
-}
-
-func (l *lookups) send(ctx context.Context, q query) (object.Map, error) {
-	kind := schema.FromAPIVersionAndKind(q.apiVersion, q.kind)
-	resource, err := l.cluster.Resource(ctx, kind.GroupKind(), kind.Version)
-	if errors.Is(err, cluster.ErrUnreadable) {
-		// Not worth waiting for here: the caller tries the whole render again.
-		return nil, errors.New(err.Error())
-	} else if err != nil {
-		return nil, err
-	}
-	client := l.cluster.Client(resource, q.namespace)
-	if q.name == "" {
-		list, err := client.List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		return list.UnstructuredContent(), nil
-	}
-	u, err := client.Get(ctx, q.name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return u.Object, nil
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
-	hooks "github.com/evenkeel-dev/evenkeel/internal/tasks/release"
 )
 
 // separator is Helm's, which also splits "---apiVersion". Charts rely on that.
@@ -55,7 +54,7 @@ func parseDocument(name, text string) ([]bundle.Object, error) {
 		}
 		// A hook is deleted before it runs again, so one name will do for every run.
 		metadata := object.MapAt(m, "metadata")
-		if prefix := object.StringAt(metadata, "generateName"); prefix != "" && metadata["name"] == nil && len(hooks.Events(m)) > 0 {
+		if prefix := object.StringAt(metadata, "generateName"); prefix != "" && metadata["name"] == nil && len(bundle.HookEvents(m)) > 0 {
 			metadata["name"] = prefix + "hook"
 			delete(metadata, "generateName")
 		}
@@ -70,7 +69,7 @@ func parseDocument(name, text string) ([]bundle.Object, error) {
 
 // isTest reports whether an object is a hook for helm test alone.
 func isTest(m object.Map) bool {
-	all := hooks.Events(m)
+	all := bundle.HookEvents(m)
 	for _, event := range all {
 		if !strings.HasPrefix(event, "test") {
 			return false

@@ -2,13 +2,15 @@ package helm
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
@@ -16,7 +18,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
-	hooks "github.com/evenkeel-dev/evenkeel/internal/tasks/release"
 )
 
 // public renders with lookup empty and placeholders. Its output can be printed.
@@ -25,13 +26,13 @@ func (r *renderer) public(ctx context.Context, revision chart.Revision) output {
 }
 
 func (r *renderer) bundle(ctx context.Context) (*bundle.Bundle, error) {
-	install := r.public(ctx, firstInstall)
+	install := r.public(ctx, chart.FirstInstall)
 	if overLimit(install.err) {
 		return nil, install.err
 	}
-	b := &bundle.Bundle{Spec: r.Spec}
+	b := &bundle.Bundle{Spec: r.spec}
 	var err error
-	if r.Cluster == nil {
+	if r.cluster == nil {
 		err = r.offline(ctx, b, install)
 	} else {
 		err = r.online(ctx, b, install)
@@ -46,31 +47,34 @@ func (r *renderer) bundle(ctx context.Context) (*bundle.Bundle, error) {
 }
 
 func (r *renderer) offline(ctx context.Context, b *bundle.Bundle, public output) error {
-	if r.Options.Placeholders || len(public.calls) == 0 {
+	if r.options.Placeholders || len(public.calls) == 0 {
 		b.Objects = public.objects()
 		return public.err
 	}
-	store, err := generated.Open(nil, r.Options.Now())
+	store, err := generated.Open(nil, r.options.Now())
 	if err != nil {
 		return err
 	}
-	actual := r.execute(ctx, firstInstall, store.Session(), nil)
+	actual := r.execute(ctx, chart.FirstInstall, store.Session(), nil)
 	if actual.err != nil {
 		return printable(actual, public)
 	}
-	if b.Objects = r.mask(actual, public); slices.ContainsFunc(b.Objects, isMasked) {
-		r.warnf("%s: with no cluster, generated values are new at every render; sync and run keep them, or pass them as values", r.Path)
+	b.Objects = r.mask(actual, public)
+	if slices.ContainsFunc(b.Objects, isMasked) {
+		r.warnf("%s: with no cluster, generated values are new at every render; sync and run keep them, or pass them as values", r.path)
 	}
 	return nil
 }
 
-func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output) error {
-	upgrade := r.public(ctx, firstUpgrade)
+// online renders for a cluster, and gives the bundle its Release.
+func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output) (err error) {
+	upgrade := r.public(ctx, chart.FirstUpgrade)
 	if overLimit(upgrade.err) {
 		return upgrade.err
 	}
-	release, err := r.revise(ctx, r.shape(install, upgrade))
-	if err != nil {
+	release := &bundle.Release{Nonce: rand.Text()[:12], Generated: map[object.ID][]string{}}
+	name := types.NamespacedName{Namespace: r.namespace, Name: r.release}
+	if release.Basis, release.Revision, err = r.cluster.Revise(ctx, name, r.shape(install, upgrade)); err != nil {
 		return err
 	}
 	b.Release = release
@@ -79,7 +83,8 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 	}
 	public := install
 	if revision := release.Revision; revision.Upgrade {
-		if public = upgrade; revision.Number != firstUpgrade.Number {
+		public = upgrade
+		if revision.Number != chart.FirstUpgrade.Number {
 			public = r.public(ctx, revision)
 		}
 		release.Keep = r.installOnly(install, upgrade)
@@ -88,62 +93,75 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 		b.Objects = public.objects()
 		return public.err
 	}
+	shown := public
+	if public.err != nil {
+		shown = install // Many charts refuse an upgrade in which lookup finds no password.
+	}
+	err = r.withSecrets(ctx, b, public, shown)
+	if errors.Is(err, chart.ErrHidden) {
+		b.Objects = shown.objects()
+		release.Blind = true
+		return shown.err
+	}
+	return err
+}
 
-	blind := func() error {
-		if public.err != nil {
-			public = install
-		}
-		b.Objects, release.Blind = public.objects(), true
-		return public.err
-	}
-	secret, err := generated.Load(ctx, r.Cluster, r.Spec.Name, r.Options.Now())
-	if r.Options.Preview && apierrors.IsForbidden(err) {
-		return blind()
-	}
+// withSecrets renders with the real looked-up and generated values. An object
+// that holds one is given its counterpart in shown, to be printed in its place.
+func (r *renderer) withSecrets(ctx context.Context, b *bundle.Bundle, public, shown output) error {
+	release := b.Release
+	values, err := r.cluster.Values(ctx)
 	if err != nil {
 		return err
 	}
-	look := &lookups{cluster: r.Cluster, store: secret.Store, answers: map[query]object.Map{}}
+	store, err := generated.Open(values.Data, r.options.Now())
+	if err != nil {
+		return problem.Hint(fmt.Errorf("%s: %w", values.Secret, err),
+			"restore the Secret from a backup, or remove its key %s to have every value generated afresh", chart.ValuesKey)
+	}
+	look := &lookups{cluster: r.cluster, store: store, answers: map[chart.Query]object.Map{}}
 	probe, err := r.trace(ctx, release, public, look)
 	if err != nil {
 		return err
 	}
-	secret.Match(probe)
-	actual := r.execute(ctx, release.Revision, secret.Session(), look)
-	if denied := new(lookupError); r.Options.Preview && errors.As(actual.err, &denied) && denied.query.kind == "Secret" && apierrors.IsForbidden(denied.cause) {
-		return blind()
+	store.Match(probe)
+	actual := r.execute(ctx, release.Revision, store.Session(), look)
+	if failed := new(lookupError); errors.As(actual.err, &failed) && errors.Is(failed.cause, chart.ErrHidden) {
+		return failed.cause
 	}
 	if actual.err != nil {
 		return printable(actual, public)
 	}
-	if public.err != nil {
-		public = install // Many charts refuse an upgrade in which lookup finds no password.
+	b.Objects = r.mask(actual, shown)
+	b.Expires = store.NextRenewal()
+	r.warnings = append(r.warnings, store.Warnings...)
+
+	release.Unsaved = store.Changed()
+	release.Changes = store.Changes
+	if len(values.Key) == 0 {
+		values.Key = []byte(rand.Text())
+		release.Unsaved = release.Unsaved || slices.ContainsFunc(b.Objects, isMasked)
 	}
-	b.Objects, b.Stale = r.mask(actual, public), secret.NextRenewal()
-	r.warnings = append(r.warnings, secret.Warnings...)
-	release.Store, release.Stored, release.Key = secret.ID, secret.Exists, secret.Key()
-	if secret.Unsaved() && (secret.Changed() || slices.ContainsFunc(b.Objects, isMasked)) {
-		release.Unsaved = &bundle.Unsaved{Details: secret.Changes, Save: secret.Save}
+	if release.Unsaved {
+		values.Data, err = store.Encode()
 	}
-	return nil
+	release.Values = values
+	return err
 }
 
-// printable returns the error of the real render in a form that holds no secret.
-func printable(actual, public output) error {
-	var lookup *lookupError
-	switch {
-	case overLimit(actual.err):
-		return actual.err
-	case errors.As(actual.err, &lookup):
-		return lookup.explain(actual.where, slices.Contains(public.queries, lookup.query))
-	case public.err != nil && public.where == actual.where:
-		return public.err
+// shape is a digest of placeholder renders. It ignores whatever leaves the
+// objects as they are, such as a comment or the revision number itself.
+func (r *renderer) shape(outputs ...output) string {
+	hash := sha256.New()
+	encoder := json.NewEncoder(hash)
+	for _, out := range append(outputs, output{files: map[string][]bundle.Object{"": r.crds}}) {
+		_ = encoder.Encode(out.err != nil)
+		for _, o := range out.objects() {
+			_ = encoder.Encode(o.Object) // It was parsed, so it can be encoded.
+		}
 	}
-	return problem.Hint(fmt.Errorf("%s: fails with the real looked-up and generated values; the message is withheld, as it may hold one", actual.where),
-		"to read it, run `helm template --dry-run=server` where secrets may be shown")
+	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
-
-func isMasked(o bundle.Object) bool { return o.Masked != nil }
 
 // id is an object's identity, with the release's namespace if it names none.
 // Scope is not known here, so cluster-scoped objects get one too.
@@ -155,28 +173,6 @@ func (r *renderer) id(o bundle.Object) object.ID {
 	return id
 }
 
-// mask returns the real objects, giving each that differs from its public
-// version that version, or its bare identity, to be printed in its place.
-func (r *renderer) mask(actual, public output) []bundle.Object {
-	versions := map[object.ID][]*unstructured.Unstructured{}
-	for _, o := range public.objects() {
-		versions[r.id(o)] = append(versions[r.id(o)], o.Unstructured)
-	}
-	objects := actual.objects()
-	for i, o := range objects {
-		id := r.id(o)
-		if len(versions[id]) == 0 {
-			objects[i].Masked, _ = manifest.Identity(o.Object)
-			continue
-		}
-		if u := versions[id][0]; u != o.Unstructured && !reflect.DeepEqual(u.Object, o.Object) {
-			objects[i].Masked = u
-		}
-		versions[id] = versions[id][1:]
-	}
-	return objects
-}
-
 // installOnly returns the hooks that stay and that an upgrade does not render.
 func (r *renderer) installOnly(install, upgrade output) []object.ID {
 	rendered := map[object.ID]bool{}
@@ -185,7 +181,7 @@ func (r *renderer) installOnly(install, upgrade output) []object.ID {
 	}
 	var ids []object.ID
 	for _, o := range install.objects() {
-		if hooks.Of(o).Stays && !rendered[r.id(o)] {
+		if bundle.HookOf(o).Stays && !rendered[r.id(o)] {
 			ids = append(ids, r.id(o))
 		}
 	}
@@ -197,12 +193,12 @@ func (r *renderer) installOnly(install, upgrade output) []object.ID {
 func (r *renderer) setTwinsAside(b *bundle.Bundle) {
 	taken := map[object.ID]bool{}
 	for _, o := range b.Objects {
-		taken[r.id(o)] = taken[r.id(o)] || len(hooks.Events(o.Object)) == 0
+		taken[r.id(o)] = taken[r.id(o)] || len(bundle.HookEvents(o.Object)) == 0
 	}
 	b.Objects = slices.DeleteFunc(b.Objects, func(o bundle.Object) bool {
 		id := r.id(o)
 		switch {
-		case len(hooks.Events(o.Object)) == 0:
+		case len(bundle.HookEvents(o.Object)) == 0:
 			return false
 		case !taken[id]:
 			taken[id] = true
@@ -210,7 +206,7 @@ func (r *renderer) setTwinsAside(b *bundle.Bundle) {
 		case b.Release == nil:
 			r.warnf("%s: the hook %s is left out, since another object has its name", o.Origin, o.ID())
 		default:
-			b.Release.Hooks = append(b.Release.Hooks, hooks.Of(o))
+			b.Release.Hooks = append(b.Release.Hooks, bundle.HookOf(o))
 		}
 		return true
 	})

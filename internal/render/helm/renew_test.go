@@ -19,7 +19,7 @@ func TestCertificatesAreRenewedWithoutBreakingTrust(t *testing.T) {
 			s.apply(first)
 			s.now = start.Add(19 * day)
 			s.settled(chart, first)
-			if stale := s.save(chart).Stale; stale.Sub(start.Add(20*day)).Abs() > time.Minute {
+			if stale := s.save(chart).Expires; stale.Sub(start.Add(20*day)).Abs() > time.Minute {
 				t.Errorf("stale after %s, want 20 days", stale.Sub(start))
 			}
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
@@ -42,7 +43,7 @@ func (r *renderer) trace(ctx context.Context, release *bundle.Release, public ou
 		errs[i] = changed.err
 		traces[i] = generated.Trace{
 			Call: call, Places: r.places(base, changed),
-			Loops: rangeAction.MatchString(r.sources[r.chart.Name()+"/"+call.File]),
+			Loops: rangeAction.MatchString(r.sources[r.loaded.Name()+"/"+call.File]),
 		}
 	})
 	if i := slices.IndexFunc(errs, overLimit); i >= 0 {
@@ -83,7 +84,7 @@ func (r *renderer) fields(out output) map[string]bool {
 	fields := map[string]bool{}
 	for _, o := range out.objects() {
 		if id := r.id(o); !id.Is(object.CRD) {
-			for field := range generated.Fields(o.Unstructured) {
+			for field := range chart.Fields(o.Unstructured) {
 				fields[generated.Place{Object: id, Field: field}.Key()] = true
 			}
 		}

@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -10,9 +11,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fight"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // Inventory is one bundle's record. It is not safe for concurrent use.
@@ -29,6 +33,7 @@ type Inventory struct {
 	Status     Status             `json:"status"`
 	Ready      []config.ReadyRule `json:"ready,omitempty"`
 	Release    *chart.State       `json:"release,omitempty"`
+	TaskFights []TaskFight        `json:"taskFights,omitempty"`
 
 	entries map[object.ID]Entry
 	changed bool
@@ -78,7 +83,7 @@ type Entry struct {
 	// was sent to a digest of the stored value.
 	Rewritten map[string]string `json:"rewritten,omitempty"`
 
-	Fights []Fight `json:"fights,omitempty"`
+	Fights []fight.Fight `json:"fights,omitempty"`
 	// Masked is set if the live object may hold a chart's secret values.
 	Masked bool `json:"masked,omitempty"`
 	// Unfinished is set on a Job that had not completed when it was last seen.
@@ -93,24 +98,12 @@ type Entry struct {
 // that did not complete, and that only a person can have deleted, is meant to run again.
 func (e Entry) Ran() bool { return e.Is(object.Job) && e.UID != "" && (!e.Unfinished || e.Expires) }
 
-// Fight is the recent history of drift in one field.
-type Fight struct {
-	// Path is empty when it is the whole object that keeps being deleted.
-	Path  string `json:"path"`
-	Rival string `json:"rival,omitempty"`
-	// Value is a digest of git's value for the field.
-	Value string      `json:"value,omitempty"`
-	Seen  []time.Time `json:"seen,omitempty"`
-	// Runs counts the consecutive syncs that found the drift.
-	Runs int `json:"runs,omitempty"`
-	// Until is when a contested field is tried again, and Rounds how often it
-	// has been contested.
-	Until  time.Time `json:"until,omitzero"`
-	Rounds int       `json:"rounds,omitempty"`
+// TaskFight is the history of a field that a task has written. Its object need
+// not be one of the bundle's, so it has no Entry to be kept in.
+type TaskFight struct {
+	object.ID
+	fight.Fight
 }
-
-// Contested reports whether the field is being left to its rival.
-func (f Fight) Contested(now time.Time) bool { return now.Before(f.Until) }
 
 // New returns an empty inventory that has not been stored.
 func New(bundle string) *Inventory {
@@ -136,10 +129,17 @@ func (inv *Inventory) Get(id object.ID) (Entry, bool) {
 	return e, ok
 }
 
+// Has reports whether the inventory has that very entry.
+func (inv *Inventory) Has(e Entry) bool {
+	old, ok := inv.entries[e.ID]
+	return ok && reflect.DeepEqual(old, e)
+}
+
 // Set adds or replaces an entry.
 func (inv *Inventory) Set(e Entry) {
-	if old, ok := inv.entries[e.ID]; !ok || !reflect.DeepEqual(old, e) {
-		inv.entries[e.ID], inv.changed = e, true
+	if !inv.Has(e) {
+		inv.entries[e.ID] = e
+		inv.changed = true
 	}
 }
 
@@ -165,8 +165,15 @@ func (inv *Inventory) Entries(keep func(object.ID) bool) []Entry {
 
 // SetStatus replaces the status, and stamps it with now if it differs.
 func (inv *Inventory) SetStatus(s Status, now time.Time) {
-	if s.Time = inv.Status.Time; !reflect.DeepEqual(s, inv.Status) {
+	s.Time = inv.Status.Time
+	if !reflect.DeepEqual(s, inv.Status) {
 		s.Time = now.UTC().Truncate(time.Second)
 		inv.Status = s
 	}
+}
+
+// Unknown is the error for a name that has no inventory.
+func Unknown(c *cluster.Cluster, name string) error {
+	return problem.Hint(fmt.Errorf("there is no bundle %q in the state namespace %s", name, c.StateNamespace),
+		"evenkeel status lists the bundles; --state-namespace looks in another namespace")
 }

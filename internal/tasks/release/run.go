@@ -42,7 +42,7 @@ func (p *phase) step(ctx context.Context, i int, progress func(string)) error {
 	case reason == "":
 		return problem.Waitf("waits for the %s hook to finish", p.event)
 	}
-	if err := errors.Join(p.clear(ctx, p.hooks[i:i+1], onFailure), p.clear(ctx, p.hooks[:i], onSuccess)); err != nil {
+	if err := errors.Join(p.clear(ctx, p.hooks[i:i+1], bundle.DeleteOnFailure), p.clear(ctx, p.hooks[:i], bundle.DeleteOnSuccess)); err != nil {
 		return err
 	}
 	p.state.Failure = &chart.HookFailure{Object: h.ID(), Reason: reason, Nonce: p.Release.Nonce}
@@ -52,23 +52,24 @@ func (p *phase) step(ctx context.Context, i int, progress func(string)) error {
 // finish creates the hooks that follow the last Job or Pod, and clears up.
 func (p *phase) finish(ctx context.Context) error {
 	last := len(p.hooks)
-	for last > 0 && !runs(p.hooks[last-1]) {
+	for last > 0 && !p.hooks[last-1].Runs() {
 		last--
 	}
 	if err := p.createAll(ctx, p.hooks[last:]); err != nil {
 		return err
 	}
-	if err := p.clear(ctx, p.hooks, onSuccess); err != nil {
+	if err := p.clear(ctx, p.hooks, bundle.DeleteOnSuccess); err != nil {
 		return err
 	}
-	p.state.Done, p.state.Succeeded = true, nil
+	p.state.Done = true
+	p.state.Succeeded = nil
 	return nil
 }
 
 // createAll makes sure of the hooks that exist only while their phase runs.
 func (p *phase) createAll(ctx context.Context, hooks []bundle.Hook) error {
 	for _, h := range hooks {
-		if h.Stays || runs(h) {
+		if h.Stays || h.Runs() {
 			continue
 		}
 		live, err := p.Cluster.Get(ctx, h.ID())

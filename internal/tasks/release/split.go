@@ -36,8 +36,9 @@ func Split(objects []bundle.Object, release *bundle.Release) (ordinary []bundle.
 		return h.Stays && (release.Revision.Upgrade || slices.ContainsFunc(h.Events, func(e string) bool { return strings.HasSuffix(e, "-"+install) }))
 	}
 	for _, o := range objects {
-		if add(Of(o)) {
-			ordinary, kept[o.ID()] = append(ordinary, o), true
+		if add(bundle.HookOf(o)) {
+			ordinary = append(ordinary, o)
+			kept[o.ID()] = true
 		}
 	}
 	for _, h := range twins {
@@ -57,7 +58,7 @@ func Digest(objects []bundle.Object, release *bundle.Release) string {
 	add := func(o bundle.Object) {
 		var key []byte
 		if o.Masked != nil {
-			key = release.Key
+			key = release.Values.Key
 		}
 		hash := hmac.New(sha256.New, key)
 		_ = json.NewEncoder(hash).Encode(o.Object) // It was parsed, so it can be encoded.
@@ -79,7 +80,7 @@ func Digest(objects []bundle.Object, release *bundle.Release) string {
 func compare(a, b bundle.Hook) int {
 	rank := func(h bundle.Hook) int {
 		switch id := h.ID(); {
-		case runs(h):
+		case h.Runs():
 			return 2
 		case id.Is(object.RoleBinding) || id.Is(object.ClusterRoleBinding):
 			return 1 // Without the right to bind, only a role that exists can be bound.

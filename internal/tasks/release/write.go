@@ -46,7 +46,7 @@ func (p *phase) create(ctx context.Context, h bundle.Hook, old *unstructured.Uns
 	if old != nil {
 		owner := old.GetLabels()[object.BundleLabel]
 		// Helm leaves its hooks without any mark of ownership.
-		if owner != p.Bundle && (owner != "" || len(Events(old.Object)) == 0) {
+		if owner != p.Bundle && (owner != "" || len(bundle.HookEvents(old.Object)) == 0) {
 			return nil, problem.Hint(errors.New("an object of the hook's name exists, and is no hook of this bundle"),
 				"delete that object, or have the chart give the hook another name")
 		}

@@ -1,8 +1,6 @@
 package generated
 
 import (
-	"encoding/base64"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
@@ -37,7 +36,7 @@ var (
 
 // Places returns the fields in which two renders of the object id differ.
 func Places(id object.ID, base, changed *unstructured.Unstructured) []Place {
-	was, is := Fields(base), Fields(changed)
+	was, is := chart.Fields(base), chart.Fields(changed)
 	var places []Place
 	names := slices.Sorted(maps.Keys(was))
 	for _, field := range names {
@@ -62,52 +61,6 @@ func Places(id object.ID, base, changed *unstructured.Unstructured) []Place {
 		places = append(places, p)
 	}
 	return places
-}
-
-// Fields returns an object's scalars by path. List items go by name where they
-// have one, and a Secret's data and stringData are both plain text under data.
-func Fields(u *unstructured.Unstructured) map[string]string {
-	fields := map[string]string{}
-	secret := object.IDOf(u).Is(object.Secret)
-	for key, v := range u.Object {
-		if !secret || (key != "data" && key != "stringData") {
-			flatten(fields, key, v)
-		}
-	}
-	if secret {
-		for key, v := range object.MapAt(u.Object, "data") {
-			text := fmt.Sprint(v)
-			if plain, err := base64.StdEncoding.DecodeString(text); err == nil {
-				text = string(plain)
-			}
-			fields["data."+key] = text
-		}
-		flatten(fields, "data", u.Object["stringData"])
-	}
-	return fields
-}
-
-func flatten(fields map[string]string, path string, v any) {
-	switch v := v.(type) {
-	case nil:
-	case object.Map:
-		for key, field := range v {
-			flatten(fields, path+"."+key, field)
-		}
-	case []any:
-		seen := map[string]bool{"": true}
-		for i, item := range v {
-			m, _ := item.(object.Map)
-			name := object.StringAt(m, "name")
-			if seen[name] {
-				name = fmt.Sprint(i)
-			}
-			seen[name] = true
-			flatten(fields, path+"["+name+"]", item)
-		}
-	default:
-		fields[path] = fmt.Sprint(v)
-	}
 }
 
 // Key names the object and the field, without positions in lists: they shift.

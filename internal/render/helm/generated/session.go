@@ -87,9 +87,11 @@ func (s *Session) answer(function string, r recipe) (value, error) {
 	seen := s.variants[call]
 	variant := slices.Index(seen, r.inputs)
 	if variant < 0 {
-		variant, s.variants[call] = len(seen), append(seen, r.inputs)
+		variant = len(seen)
+		s.variants[call] = append(seen, r.inputs)
 	}
-	if call.Variant = variant; variant == len(seen) {
+	call.Variant = variant
+	if variant == len(seen) {
 		s.Calls = append(s.Calls, call)
 	}
 	switch {

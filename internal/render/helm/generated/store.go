@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
@@ -42,7 +43,7 @@ func Open(data []byte, now time.Time) (*Store, error) {
 	s := &Store{now: now, slots: map[Call]*slot{}}
 	// The decoder's own errors quote the input.
 	if len(data) > 0 && (json.Unmarshal(data, &s.entries) != nil || slices.Contains(s.entries, nil)) {
-		return nil, fmt.Errorf("%s is damaged", dataKey)
+		return nil, fmt.Errorf("%s is damaged", chart.ValuesKey)
 	}
 	return s, nil
 }

@@ -1,0 +1,41 @@
+package chart
+
+import (
+	"errors"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// ErrHidden is in the error for a Secret that a preview may not read. The chart
+// is then rendered with placeholders, which can be shown but not applied.
+var ErrHidden = errors.New("the Secret may not be read")
+
+// Capabilities are what a cluster runs and serves.
+type Capabilities struct {
+	KubeVersion string
+	Served      []schema.GroupVersionKind
+	// Unreadable are the versions whose kinds are not known, as discovery failed.
+	Unreadable []schema.GroupVersion
+}
+
+// Query is the arguments of a template's lookup. Without a Name it is a list.
+type Query struct{ APIVersion, Kind, Namespace, Name string }
+
+// ValuesKey is the key of Values.Data in its Secret.
+const ValuesKey = "values.json"
+
+// Values are a chart's generated values, as they are stored.
+type Values struct {
+	Secret object.ID
+	// ResourceVersion is that of the Secret when it was read, or "" if there was none.
+	ResourceVersion string
+	// Data is in a format that only rendering knows.
+	Data []byte
+	// Key is a random key for digests of content that may hold a secret value.
+	Key []byte
+}
+
+// Stored reports whether the Secret existed.
+func (v Values) Stored() bool { return v.ResourceVersion != "" }

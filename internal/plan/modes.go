@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"context"
+	"slices"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
+)
+
+// A stage is one part of planning. An error means that there is no plan: what
+// concerns one object goes in its step.
+type stage func(*pass, context.Context) error
+
+// Mode is a way to plan, made of the stages that all share.
+type Mode struct {
+	// admit may refuse the bundle as a whole.
+	admit []stage
+	// objects decide what each object needs.
+	objects []stage
+	// order adds the tasks that depend on those decisions, and says what can run now.
+	order []stage
+	// judge is left out of a preview.
+	judge []stage
+}
+
+var (
+	// Converge makes the cluster match git.
+	Converge = Mode{
+		admit: []stage{(*pass).checkRepository, (*pass).checkNotEmpty, (*pass).checkKubeVersion},
+		objects: []stage{
+			(*pass).resolve, (*pass).splitHooks, (*pass).planCertificates, (*pass).prepare,
+			(*pass).inspect, (*pass).planPrunes, (*pass).refuseMassPrune,
+		},
+		order: []stage{(*pass).planMigrations, (*pass).planRelease, (*pass).limitTasks, (*pass).planNamespace, (*pass).schedule},
+		judge: []stage{(*pass).judgeHealth},
+	}
+
+	// Assist leaves applying to another tool, and only sees to certificates and migrations.
+	Assist = Mode{
+		admit:   []stage{(*pass).checkRepository, (*pass).checkKubeVersion},
+		objects: []stage{(*pass).resolve, (*pass).assistCertificates, (*pass).observe},
+		order:   []stage{(*pass).assistMigrations, (*pass).limitTasks, (*pass).schedule},
+	}
+
+	// Delete empties a bundle. It takes one that has no objects.
+	Delete = Mode{
+		objects: []stage{(*pass).resolve, (*pass).prepare, (*pass).planRemoval},
+		order:   []stage{(*pass).planUninstall, (*pass).schedule},
+	}
+)
+
+// Plan returns a plan that is to be carried out.
+func (pl *Planner) Plan(ctx context.Context, mode Mode, in Input) (*Plan, error) {
+	p := pl.newPass(in)
+	// It remembers schemas for good, and the last pass may have changed a CRD.
+	p.local = predict.NewLocal(pl.cluster)
+	p.mayLag = pl.mayLag
+	if err := p.admit(ctx, mode.admit); err != nil {
+		return nil, err
+	}
+	if p.plan.Refusal != nil {
+		return p.plan, nil
+	}
+	return p.run(ctx, slices.Concat(mode.objects, mode.order, mode.judge))
+}
+
+// PreviewOptions say how a preview may find out what a write would do.
+type PreviewOptions struct {
+	// Local predicts where no dry run is sent. Bundles may share one.
+	Local *predict.Local
+	// ReadOnly sends no dry run. Otherwise that is chosen where one is forbidden.
+	ReadOnly bool
+}
+
+// Preview returns the same plan as Plan, for a reader. It needs only the right to
+// read, also validates new objects, fills each step's Preview, and has steps
+// even if the bundle is refused.
+func (pl *Planner) Preview(ctx context.Context, mode Mode, in Input, opts PreviewOptions) (*Plan, error) {
+	p := pl.newPass(in)
+	p.local = opts.Local
+	p.dryRuns.optional = true
+	p.dryRuns.off = opts.ReadOnly
+	p.secretsOptional = true
+	p.compared = p.showSides
+	if err := p.admit(ctx, mode.admit); err != nil {
+		return nil, err
+	}
+	show := []stage{
+		(*pass).excuseUnreadable, (*pass).showCreates, (*pass).showPrunes,
+		(*pass).checkAgainstIncomingCRDs, (*pass).excuseEarlyRefusals,
+	}
+	return p.run(ctx, slices.Concat(mode.objects, show, mode.order))
+}

@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
+)
+
+// pass is the making of one Plan.
+type pass struct {
+	*Planner
+	Input
+	plan *Plan
+	now  time.Time
+	name string
+
+	// These are how Plan and Preview differ within a stage.
+	local   *predict.Local
+	dryRuns dryRuns
+	// secretsOptional is set if a Secret that may not be read is no refusal.
+	secretsOptional bool
+	// compared is given each object that has been read whole.
+	compared func(ctx context.Context, d *draft, before *unstructured.Unstructured)
+	// mayLag reports whether the server may have refused for not yet knowing of our own writes.
+	mayLag func(*Step, error) bool
+
+	// objects are git's, as the stages so far have left them.
+	objects []bundle.Object
+	graph   *order.Graph
+	// steps are by the index of their object.
+	steps, tasks, prunes []*draft
+	// namespace is the step that creates the bundle's namespace, if one is needed.
+	namespace *draft
+	// standIns are git's objects that a task fulfils in place of an apply.
+	standIns    map[object.ID]bool
+	autoscalers autoscalers
+}
+
+// draft is a Step while it is being decided, with what only planning needs to know.
+type draft struct {
+	Step
+	record
+	job     Job
+	request write.Request
+	// refused is a request that the server has refused in a dry run.
+	refused *write.Request
+	// notBefore is when a repair that has been slowed down may be made.
+	notBefore time.Time
+	// behind keeps a task from running for as long as plans have that step.
+	behind *draft
+	// plannedAt is when a task was worked out, which may be before this pass.
+	plannedAt time.Time
+}
+
+func (pl *Planner) newPass(in Input) *pass {
+	if in.Verify {
+		pl.forget()
+	}
+	return &pass{
+		Planner: pl, Input: in, now: time.Now(), name: in.Bundle.Spec.Name,
+		plan:     &Plan{Bundle: in.Bundle, Warnings: slices.Clone(in.Bundle.Warnings)},
+		dryRuns:  dryRuns{cluster: pl.cluster},
+		compared: func(context.Context, *draft, *unstructured.Unstructured) {},
+		mayLag:   func(*Step, error) bool { return false },
+	}
+}
+
+// faultInGit is an error of a stage that stops the whole bundle, as one in rendering does.
+type faultInGit struct{ error }
+
+func (p *pass) run(ctx context.Context, stages []stage) (*Plan, error) {
+	for _, stage := range stages {
+		err := stage(p, ctx)
+		if fault := (faultInGit{}); errors.As(err, &fault) {
+			p.plan.Refusal = errors.Join(p.plan.Refusal, fault.error)
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return p.finish(), ctx.Err()
+}
+
+// finish turns the drafts into the plan's steps.
+func (p *pass) finish() *Plan {
+	steps := p.steps
+	if p.namespace != nil {
+		steps = append([]*draft{p.namespace}, steps...)
+	}
+	for _, d := range steps {
+		if d.Action.Writes() {
+			d.Write = &Write{Request: d.request, record: &d.record}
+		}
+		if d.Action != Observe || d.Err != nil {
+			p.plan.Steps = append(p.plan.Steps, &d.Step)
+		}
+	}
+	for _, d := range p.tasks {
+		p.plan.Tasks = append(p.plan.Tasks, &d.Step)
+	}
+	for _, d := range p.prunes {
+		p.plan.Prunes = append(p.plan.Prunes, &d.Step)
+	}
+	p.recordChanges()
+	p.plan.ReadOnly = p.dryRuns.skipped()
+	return p.plan
+}
+
+// addTask puts a task in the plan. version is as in Step.
+func (p *pass) addTask(t task.Task, version string) *draft {
+	d := &draft{plannedAt: p.now}
+	d.Step = Step{Ref: live.Ref{ID: t.Object}, Action: Perform, Task: &Task{Task: t}, Masked: t.Secret, Err: t.Refusal, version: version}
+	p.tasks = append(p.tasks, d)
+	return d
+}
+
+func (p *pass) warn(id object.ID, text string) {
+	p.plan.Warnings = append(p.plan.Warnings, id.String()+" "+text)
+}
+
+// warnOnce is warn, for what will no longer be so once this plan is carried out.
+func (p *pass) warnOnce(id object.ID, text string) {
+	p.warn(id, text)
+	p.plan.OneOff = append(p.plan.OneOff, id.String()+" "+text)
+}

@@ -1,0 +1,177 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
+	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/tasks/release"
+)
+
+// hooks is a chart's release with all its hooks, and the objects without them.
+type hooks struct {
+	release  *bundle.Release
+	ordinary []bundle.Object
+	warnings []string
+}
+
+// splitHooks takes a chart's hooks out of the objects.
+func (p *pass) splitHooks(context.Context) error {
+	if p.Bundle.Release == nil {
+		return nil
+	}
+	if p.desired.hooks == nil {
+		p.desired.hooks = p.desired.split()
+	}
+	p.objects = p.desired.hooks.ordinary
+	return nil
+}
+
+func (d *desired) split() *hooks {
+	r := *d.bundle.Release
+	// Taken before namespaces are resolved, which depends on the kinds served just now.
+	r.Digest = release.Digest(d.bundle.Objects, &r)
+	r.Hooks = slices.Clone(r.Hooks)
+	for i, h := range r.Hooks {
+		namespace := cmp.Or(h.GetNamespace(), d.bundle.DefaultNamespace())
+		if namespaced, known := d.namespaced[h.GroupVersionKind()]; known && !namespaced {
+			namespace = ""
+		}
+		r.Hooks[i].Object = h.InNamespace(namespace)
+	}
+	ordinary, warnings := release.Split(d.objects, &r)
+	return &hooks{&r, ordinary, warnings}
+}
+
+// blind reports whether the objects hold placeholders for a chart's secret values.
+func (p *pass) blind() bool { return p.Bundle.Release != nil && p.Bundle.Release.Blind }
+
+// leftByInstall reports whether an object is a hook that only an install renders.
+func (p *pass) leftByInstall(id object.ID) bool {
+	id.Namespace = cmp.Or(id.Namespace, p.Bundle.DefaultNamespace())
+	return p.Bundle.Release != nil && slices.Contains(p.Bundle.Release.Keep, id)
+}
+
+// planRelease adds a chart's tasks: saving generated values, the pre hooks and the post hooks.
+func (p *pass) planRelease(ctx context.Context) error {
+	h := p.desired.hooks
+	if h == nil {
+		return nil
+	}
+	p.plan.Warnings = append(p.plan.Warnings, h.warnings...)
+	if state := p.Inventory.Release; p.blind() && state != nil && state.Revision == h.release.Revision {
+		return nil // The chart is as it was; only the digest of its real values is unknown.
+	}
+	in := release.Input{
+		Bundle: p.name, Release: h.release, Namespace: p.Bundle.DefaultNamespace(), State: p.Inventory.Release,
+		Objects: p.objects, Before: p.before, CRDs: p.earlyCRDs(h.release.CRDs),
+		Applied: p.Inventory.Applied() || slices.ContainsFunc(p.graph.IDs, p.written), Ours: p.written,
+		Prune: p.options.Prune != PruneNever, Cluster: p.cluster, Reader: p.view,
+	}
+	in.UIDs, in.Recreates = p.uids()
+	found, err := release.Plan(ctx, in)
+	// A failure stands until the next render.
+	p.addRelease(found, p.obstacle(), h.release.Nonce)
+	return err
+}
+
+// planUninstall deletes what the hooks of a chart have left.
+func (p *pass) planUninstall(ctx context.Context) error {
+	if p.Inventory.Release == nil || p.options.Prune == PruneNever {
+		return nil
+	}
+	found, err := release.Uninstall(ctx, release.Input{Bundle: p.name, State: p.Inventory.Release, Cluster: p.cluster, Reader: p.view})
+	p.addRelease(found, nil, "")
+	return err
+}
+
+// addRelease puts each task behind the one before, and the first behind the given step.
+func (p *pass) addRelease(found release.Result, behind *draft, version string) {
+	p.plan.Changes.Release = found.State
+	for _, t := range found.Tasks {
+		d := p.addTask(t, version)
+		d.behind = behind
+		behind = d
+	}
+}
+
+// obstacle returns a refusal that no hook can lift. Hooks must not act on a
+// release that is someone else's, or prepare for an upgrade that will not come.
+func (p *pass) obstacle() *draft {
+	for _, d := range p.steps {
+		if d.Err != nil && d.Action == Unknown && d.Live != nil && owner.Other(d.ID, d.Live, p.name).Name != "" {
+			return d
+		}
+	}
+	for _, t := range p.tasks {
+		if t.Task.AppliesObject && t.Task.Refusal != nil {
+			return t
+		}
+	}
+	return nil
+}
+
+// earlyCRDs returns those of a chart's CRDs that go in before the pre hooks. One
+// that a task applies follows them, since the task may need the new operator.
+func (p *pass) earlyCRDs(crds []object.ID) []object.ID {
+	return slices.DeleteFunc(slices.Clone(crds), func(id object.ID) bool {
+		return slices.ContainsFunc(p.tasks, func(t *draft) bool { return t.ID == id && t.Task.AppliesObject })
+	})
+}
+
+// before returns the objects that any of ids cannot be written without.
+func (p *pass) before(ids []object.ID) map[object.ID]bool {
+	found := map[object.ID]bool{}
+	seen := make([]bool, len(p.graph.Edges))
+	var visit func(int)
+	visit = func(i int) {
+		for _, e := range p.graph.Edges[i] {
+			if e.Bond == order.Follows || seen[e.To] {
+				continue
+			}
+			seen[e.To] = true
+			if e.To < len(p.graph.IDs) {
+				found[p.graph.IDs[e.To]] = true
+			}
+			visit(e.To)
+		}
+	}
+	for _, id := range ids {
+		// One that is as it should be waits for nothing.
+		if i, ok := p.graph.Index(id); ok && p.steps[i].Pending() {
+			visit(i)
+		}
+	}
+	return found
+}
+
+// uids returns a digest of the objects' UIDs, or "" while one is to be created,
+// and whether such a one has existed before.
+func (p *pass) uids() (digest string, recreates bool) {
+	var uids []types.UID
+	complete := true
+	for _, s := range p.steps {
+		recorded, _ := p.Inventory.Get(s.ID)
+		switch {
+		case s.Action == Create || s.Action == Replace:
+			complete = false
+			recreates = recreates || recorded.UID != ""
+		case s.Live != nil:
+			uids = append(uids, s.Live.UID)
+		case recorded.UID != "":
+			uids = append(uids, recorded.UID)
+		}
+	}
+	if !complete {
+		return "", recreates
+	}
+	slices.Sort(uids)
+	return inventory.Key(nil).Digest(uids), false
+}

@@ -1,0 +1,155 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+)
+
+// hasRun reports whether a Job with this content has run before.
+func hasRun(e inventory.Entry, w *wanted) bool { return e.Ran() && e.Digest == w.digest }
+
+// triage decides what it can without a request, and reports whether more is needed.
+func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure bool) {
+	w := d.wanted
+	recorded, _ := p.Inventory.Get(d.ID)
+	d.entry = recorded
+	d.entry.ID = d.ID
+	d.entry.Version = w.gvk.Version
+	d.entry.Fights = p.age(recorded.Fights, w)
+	d.Live = found.Meta
+	d.Masked = w.object.Masked != nil || recorded.Masked
+	d.Cause = FromGit
+	if recorded.Digest == w.digest {
+		d.Cause = Repair
+	}
+	d.request = write.Request{Bundle: p.name, Resource: d.Resource, Content: w.object.Object}
+
+	switch kindErr := p.desired.kinds[w.gvk].err; {
+	case w.object.Encrypted:
+		d.decide(Unknown, "is encrypted, and not compared")
+	case p.Siblings.claims[d.ID] != "" && p.Siblings.claims[d.ID] != p.name:
+		// This is the last good revision of a bundle whose next one gives the object away.
+		d.decide(Skip, "has moved to bundle "+p.Siblings.claims[d.ID])
+	case found.Err != nil:
+		d.fail(found.Err)
+	case p.blind() && d.Live != nil && (recorded.Masked || recorded.UID == ""):
+		d.decide(Unknown, "may hold a value from a Secret that may not be read, and is not compared")
+	case d.Live != nil && d.Live.Annotations[object.PausedAnnotation] == "true":
+		d.decide(Skip, "is paused by "+object.PausedAnnotation+", and left alone")
+		p.lookAgain(d, time.Minute)
+	case kindErr != nil:
+		p.unserved(d, kindErr)
+	case d.Live == nil:
+		p.absent(d, recorded)
+		return d.Action == Create
+	case d.Live.DeletionTimestamp != nil:
+		d.Action = Create
+		d.Err = terminating(d.Live)
+		p.lookAgain(d, time.Second)
+	default:
+		return p.present(ctx, d, recorded)
+	}
+	return false
+}
+
+// lookAgain polls an object that lacks our label, and that no watch therefore follows.
+func (p *pass) lookAgain(d *draft, after time.Duration) {
+	if d.Live.Labels[object.BundleLabel] != p.name {
+		p.view.Observe(d.Ref, nil)
+		p.view.WakeAt(p.now.Add(after))
+	}
+}
+
+// unserved decides on an object whose kind the cluster does not serve as git spells it.
+func (p *pass) unserved(d *draft, err error) {
+	gvk := d.wanted.gvk
+	d.Action = Create
+	if d.Live != nil {
+		d.Action = Update
+	}
+	switch {
+	case errors.Is(err, cluster.ErrUnreadable):
+		d.fail(err)
+	case d.Object.Optional && p.Siblings.crds[gvk.GroupKind()] == nil:
+		d.decide(Skip, fmt.Sprintf("is skipped: its kind is optional, and the cluster does not serve %s", gvk.GroupVersion()))
+	case object.Builtin(gvk.Group) && d.Resource.Kind != "":
+		d.Err = problem.Hint(err, "the cluster serves it as %s", d.Resource.GroupVersion())
+	case object.Builtin(gvk.Group):
+		d.Err = problem.Hint(err, "check its apiVersion and kind against: kubectl api-resources")
+	}
+}
+
+// absent decides on an object that does not exist.
+func (p *pass) absent(d *draft, recorded inventory.Entry) {
+	switch {
+	case hasRun(recorded, d.wanted):
+	case d.Cause == Repair && p.options.ReportDrift:
+		d.reportDrift("it was deleted")
+	default:
+		d.Action = Create
+		if d.Cause == Repair {
+			p.strike(d, result.Drift{}, false)
+		}
+	}
+}
+
+func terminating(meta *metav1.ObjectMeta) error {
+	if len(meta.Finalizers) == 0 {
+		return problem.Waitf("waits for its deletion to finish")
+	}
+	return problem.Waitf("waits for its deletion to finish, which finalizer %s holds", strings.Join(meta.Finalizers, ", "))
+}
+
+// present decides on an object that exists, as far as its metadata allows.
+func (p *pass) present(ctx context.Context, d *draft, recorded inventory.Entry) (unsure bool) {
+	if other := owner.Other(d.ID, d.Live, p.name); other.Name != "" {
+		allowed, err := p.mayTakeOver(ctx, other)
+		if err != nil {
+			d.fail(err)
+			return false
+		}
+		if !allowed {
+			d.fail(problem.Hint(fmt.Errorf("belongs to %s", other.Name), "remove it there first, or pass --adopt to take it over in place"))
+			return false
+		}
+		d.Cause = Adoption
+		d.Note = "is taken over from " + other.Name
+	} else if d.Cause != Repair && !owner.Applied(d.Live, p.name) {
+		d.Cause = Adoption
+		d.Note = "is taken over in place"
+	}
+	rules, err := p.rules(ctx, d)
+	if err != nil {
+		d.fail(err)
+		return false
+	}
+	d.entry.Rules = rulesDigest(rules)
+	return p.Verify || p.doubts[d.ID] || d.Cause != Repair || d.entry.Rules != recorded.Rules || !d.cleared(d.Live)
+}
+
+// mayTakeOver reports whether the user allows taking an object from its owner, or
+// the owner is a sibling that has let it go.
+func (p *pass) mayTakeOver(ctx context.Context, from owner.Owner) (bool, error) {
+	if p.options.Adopt || !p.Siblings.rendered[from.Bundle] || from.Bundle == "" {
+		return p.options.Adopt, nil
+	}
+	// The name may be that of a bundle from another repository.
+	return remember(p.Planner, sameSource(from.Bundle), func() (bool, error) {
+		inv, err := inventory.Load(ctx, p.cluster, from.Bundle)
+		return err == nil && (inv == nil || p.Bundle.From(inv.Repository)), err
+	})
+}

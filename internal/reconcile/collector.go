@@ -1,0 +1,122 @@
+package reconcile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
+	"github.com/evenkeel-dev/evenkeel/internal/plan"
+)
+
+var verbs = map[plan.Action]result.Verb{
+	plan.Create: result.Created, plan.Update: result.Configured, plan.Replace: result.Replaced, plan.Unchanged: result.Unchanged,
+	plan.Skip: result.Skipped, plan.Report: result.Skipped, plan.Unknown: result.Skipped, plan.Perform: result.Performed,
+	plan.Prune: result.Pruned, plan.Keep: result.Kept, plan.Move: result.Kept, plan.Release: result.Released,
+}
+
+// eventOf says what was done for a step.
+func eventOf(s *plan.Step) result.Event {
+	e := result.Event{Object: s.ID, Verb: verbs[s.Action], Repair: s.Cause == plan.Repair, Detail: strings.TrimPrefix(s.Note, "is ")}
+	switch {
+	case s.Task != nil:
+		e.Task = s.Task.Kind
+		e.Detail = s.Task.Done
+	case s.Action == plan.Keep:
+		// All that is ever done for one that is kept is to let go of it.
+		e.Verb = result.Released
+		e.Detail = ""
+	case len(s.Drift) > 0:
+		e.Detail = "drift: " + result.DescribeDrift(s.Drift)
+	case e.Repair && s.Action == plan.Create:
+		e.Detail = "drift: it was deleted"
+	}
+	return e
+}
+
+// collector adds up the passes of one sync, each of which knows only what is left to do.
+type collector struct {
+	// last is the latest pass that made a plan.
+	last     *pass
+	events   []result.Event
+	warnings []string
+}
+
+func (c *collector) add(p *pass) {
+	if p.plan == nil {
+		return
+	}
+	c.last = p
+	if p.plan.Refusal != nil {
+		return
+	}
+	for _, s := range p.plan.Prunes {
+		if s.Action == plan.Release && s.Note != "" {
+			c.events = append(c.events, eventOf(s))
+		}
+	}
+	c.events = append(c.events, p.events...)
+	c.warnings = append(c.warnings, p.plan.OneOff...)
+}
+
+// complete makes r the report of the whole sync.
+func (c *collector) complete(r *Report) {
+	for _, warning := range c.warnings {
+		if !slices.Contains(r.Warnings, warning) {
+			r.Warnings = append(r.Warnings, warning)
+		}
+	}
+	r.Objects = c.lastOutcomes()
+	planned := len(r.Objects)
+	at := map[object.ID]int{}
+	for i, o := range r.Objects {
+		at[o.ID] = i
+	}
+	for _, e := range c.events {
+		i, ok := at[e.Object]
+		if !ok {
+			i = len(r.Objects)
+			at[e.Object] = i
+			r.Objects = append(r.Objects, result.Outcome{ID: e.Object})
+		}
+		o := &r.Objects[i]
+		// These say more than that something was done to the object along the way.
+		if o.Verb == result.Failed || o.Verb == result.Created || o.Verb == result.Waiting && o.Detail != "" {
+			continue
+		}
+		o.Verb = e.Verb
+		o.Detail = e.Detail
+		if e.Task != "" && i < planned {
+			o.Verb = result.Configured
+		}
+	}
+	for _, u := range r.Unready {
+		if i, ok := at[u.ID]; ok {
+			r.Objects[i].Unready = u.Reason
+		}
+	}
+}
+
+// lastOutcomes lists every object as the last plan left it.
+func (c *collector) lastOutcomes() []result.Outcome {
+	if c.last == nil || c.last.plan.Refusal != nil {
+		return nil
+	}
+	var all []result.Outcome
+	for _, s := range slices.Concat(c.last.plan.Steps, c.last.plan.Prunes) {
+		o := result.Outcome{ID: s.ID, File: s.Object.Origin.File, Line: s.Object.Origin.Line, Verb: verbs[s.Action], Detail: s.Note}
+		if s.Pending() {
+			o.Verb = result.Waiting
+		}
+		if err := c.last.errOf(s); err != nil {
+			o.Detail = err.Error()
+			o.Verb = result.Failed
+			if problem.Waiting(err) {
+				o.Verb = result.Waiting
+			}
+		}
+		all = append(all, o)
+	}
+	return all
+}

@@ -1,0 +1,76 @@
+package reconcile
+
+import (
+	"context"
+	"sync"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+)
+
+// connection is a cluster as one user sees it, and what has been read that way.
+type connection struct {
+	cluster *cluster.Cluster
+	cache   *live.Cache
+}
+
+// connections lets the bundles that act as the same user share their watches.
+type connections struct {
+	cluster *cluster.Cluster
+	access  Access
+	// life and only are those of each live.Cache.
+	life context.Context
+	only string
+
+	mu     sync.Mutex
+	byUser map[string]connection
+}
+
+// of returns the connection that a bundle acts through.
+func (c *connections) of(spec config.Bundle) (connection, error) {
+	user, err := c.access.user(spec)
+	if err != nil {
+		return connection{}, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn, ok := c.byUser[user]
+	if !ok {
+		if conn.cluster, err = as(c.cluster, user); err != nil {
+			return connection{}, err
+		}
+		conn.cache = live.NewCache(c.life, conn.cluster, c.only)
+		c.byUser[user] = conn
+	}
+	return conn, nil
+}
+
+// sweep drops what no bundle reads any more.
+func (c *connections) sweep() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, conn := range c.byUser {
+		conn.cache.Sweep()
+	}
+}
+
+// digestKey loads the key for digests of secrets, once and only if a bundle has any.
+type digestKey struct {
+	cluster *cluster.Cluster
+	// readOnly does without a key that is not stored yet.
+	readOnly bool
+
+	mu  sync.Mutex
+	key inventory.Key
+}
+
+func (k *digestKey) load(ctx context.Context) (_ inventory.Key, err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.key == nil {
+		k.key, err = inventory.LoadKey(ctx, k.cluster, k.readOnly)
+	}
+	return k.key, err
+}

@@ -1,0 +1,72 @@
+package reconcile
+
+import (
+	"time"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+)
+
+// rendering keeps one bundle's render current. It has one rule: the same files are
+// rendered again when their render has expired. Time does that, for a certificate
+// or a floating base, and so does invalidate.
+type rendering struct {
+	name string
+	rev  *revision
+	// latest is rev's bundle, or a later render of it.
+	latest  *bundle.Bundle
+	expires time.Time
+	// fallback, if set, stays in force while latest fails or is refused.
+	fallback *bundle.Bundle
+}
+
+// follow moves to another revision.
+func (r *rendering) follow(rev *revision) {
+	r.rev = rev
+	r.take(rev.byName[r.name])
+	// It was rendered before its dependencies were in place, or only to be shown.
+	if b := r.latest; len(b.Spec.DependsOn) > 0 || b.Release != nil && b.Release.Blind {
+		r.invalidate()
+	}
+}
+
+func (r *rendering) take(b *bundle.Bundle) {
+	r.latest = b
+	r.expires = b.Expires
+}
+
+// readsCluster reports whether a render depends on more than its files.
+func (r *rendering) readsCluster() bool { return r.latest.Spec.Format == config.Helm }
+
+// invalidate says that the cluster may no longer be as a render found it.
+func (r *rendering) invalidate() {
+	if r.readsCluster() {
+		r.expires = time.Now()
+	}
+}
+
+func (r *rendering) expired() bool { return !r.expires.IsZero() && !time.Now().Before(r.expires) }
+
+// refresh replaces a render that has expired, by way of again. A chart may ask for
+// the kinds and objects of its dependencies, so that is put off while gate returns
+// an error, which refresh then returns.
+func (r *rendering) refresh(gate func() error, again func() *bundle.Bundle) error {
+	if !r.expired() {
+		return nil
+	}
+	if r.readsCluster() {
+		if err := gate(); err != nil {
+			return err
+		}
+	}
+	r.take(again())
+	return nil
+}
+
+// inForce returns the newest bundle that rendered, or nil.
+func (r *rendering) inForce() *bundle.Bundle {
+	if r.latest.Err != nil {
+		return r.fallback
+	}
+	return r.latest
+}

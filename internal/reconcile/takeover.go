@@ -1,0 +1,75 @@
+package reconcile
+
+import (
+	"context"
+	"time"
+
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+)
+
+// hold takes the bundle's Lease, unless we have it.
+func (p *pass) hold(ctx context.Context) error {
+	if p.tenure.held() {
+		return nil
+	}
+	p.stopWatching()
+	if err := p.tenure.acquire(ctx, p.life); err != nil {
+		return err
+	}
+	context.AfterFunc(p.tenure.ctx, p.alarm.ring)
+	if p.tenure.tries > 1 {
+		p.rendering.invalidate() // Whoever has had the bundle meanwhile may have changed anything.
+	}
+	return nil
+}
+
+// catchUp reads the inventory if need be, and checks what we rendered against it.
+func (p *pass) catchUp(ctx context.Context) error {
+	if err := p.tenure.load(ctx); err != nil {
+		return err
+	}
+	if !p.tenure.verified {
+		if err := p.refuseRollback(ctx); err != nil {
+			return err
+		}
+		p.tenure.verified = true
+	}
+	state := p.tenure.inventory.Release
+	if release := p.rendering.latest.Release; release == nil || release.Follows(state) {
+		return nil
+	}
+	p.rendering.invalidate()
+	if state == nil {
+		return nil
+	}
+	return p.tenure.save(ctx) // A render reads what is stored.
+}
+
+// refuseRollback makes sure, after taking a Lease, that our revision is not older
+// than what its last holder applied.
+func (p *pass) refuseRollback(ctx context.Context) error {
+	last := p.tenure.inventory.Status
+	r := &p.rendering
+	if r.fallback != nil && !knows(last, r.fallback.Revision) {
+		r.fallback = nil
+	}
+	source := r.rev.upstream
+	if source == nil || !mayBeNewer(last, r.latest.Revision, source.fetched) {
+		return nil
+	}
+	return source.unchanged(ctx, p.life, source.justNow())
+}
+
+// knows reports whether the last holder tried or completed the given revision.
+func knows(last inventory.Status, revision string) bool {
+	return last.Revision == revision || last.Completed != nil && *last.Completed == revision
+}
+
+// clockSkew is how far another process's clock may be behind ours.
+const clockSkew = 5 * time.Minute
+
+// mayBeNewer reports whether the last holder may have applied a later revision
+// than the one that we fetched at the given time.
+func mayBeNewer(last inventory.Status, revision string, fetched time.Time) bool {
+	return last.Revision != revision && last.Time.After(fetched.Add(-clockSkew))
+}

@@ -1,0 +1,107 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
+	"github.com/evenkeel-dev/evenkeel/internal/state/lease"
+)
+
+// tenure is one process's hold on a bundle: its Lease, and the inventory, which
+// can be trusted only for as long as the Lease has been ours.
+type tenure struct {
+	cluster  *cluster.Cluster
+	name     string
+	duration time.Duration
+
+	lock *lease.Lock
+	// ctx ends when the Lease is lost. It is nil until the Lease has been taken.
+	ctx context.Context
+	// tries counts the attempts to take the Lease.
+	tries int
+	// verified is set once it is known that we would undo no work of the last holder's.
+	verified bool
+
+	// inventory is nil until it is loaded.
+	inventory *inventory.Inventory
+	savedAt   time.Time
+}
+
+func (t *tenure) held() bool { return t.ctx != nil && t.ctx.Err() == nil }
+
+// acquire tries once to take the Lease, for as long as life lasts.
+func (t *tenure) acquire(ctx, life context.Context) (err error) {
+	t.ctx = nil
+	t.inventory = nil
+	t.verified = false
+	t.tries++
+	if t.lock == nil {
+		if t.lock, err = lease.New(t.cluster, t.name, t.duration); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.duration)
+	defer cancel()
+	t.ctx, err = t.lock.Acquire(ctx, life)
+	return err
+}
+
+// load reads the inventory, unless we have it.
+func (t *tenure) load(ctx context.Context) (err error) {
+	if t.inventory == nil {
+		t.inventory, err = loadInventory(ctx, t.cluster, t.name)
+	}
+	return err
+}
+
+// loadInventory returns an empty inventory for a bundle that has none.
+func loadInventory(ctx context.Context, c *cluster.Cluster, name string) (*inventory.Inventory, error) {
+	stored, err := inventory.Load(ctx, c, name)
+	if err != nil {
+		return nil, err
+	}
+	return cmp.Or(stored, inventory.New(name)), nil
+}
+
+// checkStored has the next save write the inventory afresh, if someone has deleted it.
+func (t *tenure) checkStored(ctx context.Context) error {
+	stored, err := inventory.Load(ctx, t.cluster, t.name)
+	if err == nil && stored == nil {
+		t.inventory.Forget()
+	}
+	return err
+}
+
+func (t *tenure) save(ctx context.Context) error {
+	if err := t.inventory.Save(ctx, t.cluster); err != nil {
+		return err
+	}
+	t.savedAt = time.Now()
+	return nil
+}
+
+// release saves what is unsaved, and gives up the Lease.
+func (t *tenure) release(life context.Context) {
+	if !t.held() {
+		return
+	}
+	if t.inventory != nil && t.inventory.Stored().UID != "" {
+		ctx, cancel := context.WithTimeout(t.ctx, 5*time.Second)
+		defer cancel()
+		// What was announced is stored, so a failure here loses only time at the next sync.
+		_ = t.save(ctx)
+	}
+	t.lock.Release(life, false)
+}
+
+// remove deletes the inventory and the Lease.
+func (t *tenure) remove(ctx, life context.Context) error {
+	err := cluster.Retry(ctx, func() error { return inventory.Remove(ctx, t.cluster, t.name) })
+	if err == nil {
+		t.lock.Release(life, true)
+	}
+	return err
+}

@@ -1,0 +1,90 @@
+package reconcile
+
+import (
+	"slices"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/plan"
+)
+
+// turns decides what one bundle waits for from the others of its config.
+type turns struct {
+	rev    *revision
+	bundle *bundle.Bundle
+	// standingOf reads the board.
+	standingOf func(name string) standing
+	// completed returns the last revision at which a bundle's inventory says that
+	// it was synced and healthy, or nil.
+	completed func(name string) *string
+	// lookAgain asks for another pass in a while, since no watch follows that inventory.
+	lookAgain func()
+}
+
+// dependencies returns the dependency that the bundle's changes wait for, if any.
+func (t turns) dependencies() error {
+	for _, name := range t.rev.dependencies(t.bundle) {
+		s := t.standingOf(name)
+		if s.stuck && !s.ready {
+			return problem.Waitf("waits for bundle %s, %w", name, plan.ErrBehindFailure)
+		}
+		if !s.ready && !t.completedElsewhere(name, s) {
+			return problem.Waitf("waits for bundle %s to be synced and healthy", name)
+		}
+	}
+	return nil
+}
+
+// completedElsewhere is for a bundle that this process does not work on. One that
+// we were told to leave out may be at any revision; a replica must have reached ours.
+func (t turns) completedElsewhere(name string, s standing) bool {
+	leftOut := len(t.rev.selected) < len(t.rev.byName)
+	if !leftOut && !s.elsewhere {
+		return false
+	}
+	revision := t.completed(name)
+	if revision != nil && (leftOut || *revision == t.bundle.Revision) {
+		return true
+	}
+	t.lookAgain()
+	return false
+}
+
+// pruning returns the bundle whose prunes come before those of p: one that depends
+// on this one, or one with custom resources whose operator we may be removing.
+func (t turns) pruning(p *plan.Plan) error {
+	self := t.bundle.Spec.Name
+	mayRemoveOperator := !prunesCustom(p) && prunes(p, func(id object.ID) bool {
+		_, runsPods := object.PodTemplatePath(id.GroupKind())
+		return runsPods || id.Is(object.CRD)
+	})
+	for _, other := range t.rev.selected {
+		name := other.Spec.Name
+		dependant := slices.Contains(t.rev.dependencies(other), self)
+		if name == self || !dependant && (!mayRemoveOperator || slices.Contains(t.rev.dependencies(t.bundle), name)) {
+			continue
+		}
+		s := t.standingOf(name)
+		if s.elsewhere || s.planned && !s.prunesCustom && (!dependant || !s.prunes) {
+			continue
+		}
+		what := "waits to be pruned after the objects of bundle " + name
+		if s.stuck {
+			return problem.Waitf("%s, %w", what, plan.ErrBehindFailure)
+		}
+		return problem.Waitf("%s", what)
+	}
+	return nil
+}
+
+// prunes reports whether a plan deletes an object that match accepts.
+func prunes(p *plan.Plan, match func(object.ID) bool) bool {
+	return slices.ContainsFunc(p.Prunes, func(s *plan.Step) bool { return s.Action == plan.Prune && match(s.ID) })
+}
+
+func prunesAny(p *plan.Plan) bool { return prunes(p, func(object.ID) bool { return true }) }
+
+func prunesCustom(p *plan.Plan) bool {
+	return prunes(p, func(id object.ID) bool { return !object.Builtin(id.Group) })
+}

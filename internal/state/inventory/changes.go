@@ -1,0 +1,39 @@
+package inventory
+
+import (
+	"slices"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// mostTaskFights bounds a list that nothing else shortens, since a task's object
+// can go without our knowing. The one that changed longest ago is dropped.
+const mostTaskFights = 256
+
+// Changes are what a plan, or carrying it out, has to record.
+type Changes struct {
+	Set    []Entry
+	Delete []object.ID
+	// Release, if set, replaces the state of the bundle's chart.
+	Release *chart.State
+	// TaskFights each replace the history of the same field.
+	TaskFights []TaskFight
+}
+
+// Apply makes the changes, in memory.
+func (inv *Inventory) Apply(c Changes) {
+	for _, e := range c.Set {
+		inv.Set(e)
+	}
+	for _, id := range c.Delete {
+		inv.Delete(id)
+	}
+	if c.Release != nil {
+		inv.Release = c.Release
+	}
+	for _, f := range c.TaskFights {
+		others := slices.DeleteFunc(slices.Clone(inv.TaskFights), func(old TaskFight) bool { return old.ID == f.ID && old.Path == f.Path })
+		inv.TaskFights = append(others[max(0, len(others)-mostTaskFights+1):], f)
+	}
+}

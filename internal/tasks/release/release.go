@@ -1,0 +1,98 @@
+// Package release is the side of a Helm chart that touches a cluster. It tells
+// the templates about the cluster, counts the release's revisions, stores the
+// values that it generates, and runs its hooks once for each change.
+//
+// A hook that is no Job or Pod, and that its policy does not delete, is an
+// ordinary object of the bundle: it is updated in place, repaired and pruned.
+// Here it only takes its turn. All other hooks are created and deleted here.
+package release
+
+import (
+	"context"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+)
+
+// Input is a chart as Split left it, and what is known of the cluster.
+type Input struct {
+	Bundle  string
+	Release *bundle.Release
+	// Namespace is the release's.
+	Namespace string
+	// State is the inventory's, or nil. It is not changed.
+	State *chart.State
+
+	// Objects are the ordinary objects, and Before returns those of them that
+	// must be written before the given ones.
+	Objects []bundle.Object
+	Before  func([]object.ID) map[object.ID]bool
+	// CRDs are the objects that go in before any hook.
+	CRDs []object.ID
+
+	// Applied is set if the bundle has ever applied an object, and Ours reports
+	// whether it has applied a given one.
+	Applied bool
+	Ours    func(object.ID) bool
+	// UIDs is a digest of the objects' UIDs, or empty while one is to be created.
+	// Recreates is set if that one has existed before.
+	UIDs      string
+	Recreates bool
+	// Prune allows deleting hook objects that the chart no longer has.
+	Prune bool
+
+	Cluster *cluster.Cluster
+	Reader  task.Reader
+}
+
+// Result is what a chart adds to a plan.
+type Result struct {
+	// State is to replace the inventory's before any of the tasks runs.
+	State *chart.State
+	// Tasks are in order. Only the first may run: each starts from State, and
+	// returns the state that it leads to.
+	Tasks []task.Task
+}
+
+// Plan returns the saving of new generated values, and the next step of the pre
+// hooks and of the post hooks.
+func Plan(ctx context.Context, in Input) (Result, error) {
+	in.State = in.State.Clone()
+	save, err := in.planValues(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	hooks, err := in.planHooks(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{State: in.State, Tasks: append(save, hooks...)}, nil
+}
+
+// Uninstall returns the deletion of what the hooks of a release have left. It
+// needs only in.Bundle, in.State, in.Cluster and in.Reader.
+func Uninstall(ctx context.Context, in Input) (Result, error) {
+	in.State = in.State.Clone()
+	in.Release = &bundle.Release{}
+	in.Prune = true
+	tasks, err := in.planLeftovers(ctx)
+	return Result{State: in.State, Tasks: tasks}, err
+}
+
+// newTask returns a task whose work gets in with a copy of the state to change.
+func (in Input) newTask(kind task.Kind, work func(ctx context.Context, in Input, progress func(string)) error) task.Task {
+	return task.Task{
+		Kind: kind,
+		// A hook may be deleted only once its result is stored.
+		Traits: task.Traits{NeedsSavedState: true},
+		Run: func(ctx context.Context, progress func(string)) (task.Result, error) {
+			own := in
+			own.State = in.State.Clone()
+			err := work(ctx, own, progress)
+			return task.Result{Release: own.State}, err
+		},
+	}
+}
