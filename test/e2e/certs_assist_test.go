@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"encoding/base64"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 )
@@ -66,4 +69,24 @@ func TestCertsAssistRefusesWhatTheNeighbourWouldUndo(t *testing.T) {
 	e.Repo.Edit("webhook.yaml", "    caBundle: Cg==\n", "")
 	e.Flux().Exit(0)
 	e.Sync("--assist").Exit(0).Says("CA injected")
+}
+
+func TestCertsAssistDoesNotFightOverACABundle(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(certsOperator())
+	e.Flux().Exit(0)
+	run := e.Run("--assist").AwaitSays("CA injected")
+	mark := e.Mark()
+	contested := func() bool { return strings.Contains(run.Stderr(), "is contested") }
+	for i := range 30 {
+		theirs := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "the rival's CA %d", i))
+		e.Patch("rival", certsWebhookRef, `[{op: replace, path: /webhooks/0/clientConfig/caBundle, value: "`+theirs+`"}]`)
+		e.Eventually("evenkeel has answered", func() bool { return certsCABundle(e) != theirs || contested() })
+	}
+	run.Says("rival keeps changing it", "let only one of the two write that field").Stop()
+	if writes := e.Writes(mark); len(writes) != 2 {
+		t.Errorf("30 patches were answered with %d, want 2:%v", len(writes), writes)
+	}
+	// The truce outlasts the process.
+	e.Sync("--assist").Says("is contested").Wrote(0)
 }

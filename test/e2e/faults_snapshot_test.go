@@ -30,6 +30,8 @@ var faultsVolatile = []struct {
 	{regexp.MustCompile(`\b[0-9a-f]{40}\b`), "<commit>"},
 	// It counts replacements, to notice a fight. A kill can make it miss one.
 	{regexp.MustCompile(` *evenkeel.dev/replaced-at: .*\n|"f:evenkeel.dev/replaced-at":{},`), ""},
+	// So does this, for every task. One that has come to a contest has an "until", and still shows.
+	{regexp.MustCompile(`,\s*"taskFights": \[(\s*(\{|\},?|"(group|kind|namespace|name|path|value)": .*))+\s*\]`), ""},
 	{regexp.MustCompile(`evenkeel-repo-\d+`), "<repository>"},
 	{regexp.MustCompile(`(evenkeel-backup-\S+-)\w+`), "$1<digest>"},
 	{regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`), "<stray UID>"},
