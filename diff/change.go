@@ -219,9 +219,11 @@ func (pub publisher) sides(s *plan.Step) (before, after object.Map) {
 	case s.Preview.Before == nil:
 	case s.Preview.After == nil || s.Preview.After.GetUID() == "":
 		// With no merged object to compare, what others added must not look removed.
-		before, after = hunk.Applied(s.Preview.Before), hunk.Content(s.Preview.After)
+		before = hunk.Applied(s.Preview.Before)
+		after = hunk.Content(s.Preview.After)
 	default:
-		before, after = hunk.Content(s.Preview.Before), hunk.Content(s.Preview.After)
+		before = hunk.Content(s.Preview.Before)
+		after = hunk.Content(s.Preview.After)
 	}
 	return before, after
 }

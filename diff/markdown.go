@@ -73,7 +73,8 @@ func list(title string, items []string, noun string, room int) string {
 	var b strings.Builder
 	b.WriteString(title)
 	for i, item := range items {
-		if rest := len(items) - i; b.Len()+len(item) > room-countRoom {
+		rest := len(items) - i
+		if b.Len()+len(item) > room-countRoom {
 			fmt.Fprintf(&b, "- and %d more %s, cut to fit\n", rest, plural(rest, noun))
 			break
 		}

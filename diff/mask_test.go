@@ -33,11 +33,13 @@ func TestSecretValuesNeverAppear(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var forms []string
 			with := func(value string) string {
-				encoded, sum := base64.StdEncoding.EncodeToString([]byte(value)), fmt.Sprintf("%x", sha256.Sum256([]byte(value)))
+				encoded := base64.StdEncoding.EncodeToString([]byte(value))
+				sum := fmt.Sprintf("%x", sha256.Sum256([]byte(value)))
 				forms = append(forms, value, encoded, sum[:7])
 				return strings.NewReplacer("VALUE", value, "BASE64", encoded, "SUM", sum, "SHORT", sum[:7]).Replace(tc.text)
 			}
-			old, now := with("first-pa55word"), with("second-pa55word")
+			old := with("first-pa55word")
+			now := with("second-pa55word")
 			for i, p := range []*Plan{between(t, old, now), between(t, "", now), between(t, old, "")} {
 				text, markdown, data := views(t, p)
 				if i == 0 && !strings.Contains(data, tc.says) {

@@ -65,7 +65,8 @@ func TestConsequencesOfARevision(t *testing.T) {
 		hpa      = "\n---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}"
 		parts    = "properties: {parts: {type: array, items: {type: object, properties: {%s}}}}"
 	)
-	f, sized := fmt.Sprintf, crd(version("v1", "properties: {size: {type: integer}}"))
+	f := fmt.Sprintf
+	sized := crd(version("v1", "properties: {size: {type: integer}}"))
 	for name, tc := range map[string]struct{ base, head, totals, says string }{
 		"an image": {deployment("", "", "image: a"), deployment("", "", "image: b"), "1 to update, 1 restart", "restarts its pods"},
 		"a count":  {deployment("", "replicas: 1,", ""), deployment("", "replicas: 2,", ""), "1 to update", "+  replicas: 2"},

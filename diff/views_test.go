@@ -32,7 +32,8 @@ func anyPlan(t *rapid.T) *Plan {
 				Diff: strings.Repeat(" "+strings.ReplaceAll(text(), "\n", "\n ")+"\n", rapid.SampledFrom([]int{1, 40, 2000}).Draw(t, "lines")),
 			}
 			for range rapid.SampledFrom([]int{1, 1, 5, 150}).Draw(t, "copies") {
-				b.Changes, b.Warnings = append(b.Changes, c), append(b.Warnings, c.Object.Name)
+				b.Changes = append(b.Changes, c)
+				b.Warnings = append(b.Warnings, c.Object.Name)
 				c.Diff = c.Diff[:min(len(c.Diff), 2)] + "\n"
 			}
 		}
@@ -46,7 +47,8 @@ var summaryLine = regexp.MustCompile(`^<details( open)?><summary>\w+ <code>[^<>]
 // prose returns what CommonMark does not set as code, and whether every block is closed.
 func prose(markdown string) (text string, closed bool) {
 	var out strings.Builder
-	fence, depth := "", 0
+	fence := ""
+	depth := 0
 	for line := range strings.SplitSeq(markdown, "\n") {
 		bare := strings.TrimSpace(line)
 		switch {

@@ -19,7 +19,8 @@ type planFlags struct {
 }
 
 func (p *planFlags) register(cmd *cobra.Command) {
-	f, o := cmd.Flags(), &p.opts
+	f := cmd.Flags()
+	o := &p.opts
 	choiceFlag(cmd, f, &p.prune, "prune", "", "delete what has left git: once the rest is healthy, never, or before applying", "true", "false", "first")
 	f.Lookup("prune").NoOptDefVal = "true"
 	choiceFlag(cmd, f, &p.drift, "drift", "", "what to do when someone changes a field that git sets", "repair", "report")

@@ -45,8 +45,8 @@ func (a attempted) Unwrap() error { return a.error }
 // step would succeed, so it is for the bundle's backoff to have it tried again.
 func Attempted(err error) bool { return errors.As(err, new(attempted)) }
 
-// standing returns the error of an earlier attempt that still stands for a step, if any.
-func (p *pass) standing(d *draft) error {
+// earlierError returns the error of an earlier attempt that still stands for a step, if any.
+func (p *pass) earlierError(d *draft) error {
 	err := p.Failed[d.Attempt()]
 	if d.Task != nil && !d.Task.Costly && problem.Waiting(err) {
 		return nil // It is cheap to ask again, and what woke this pass may be the answer.

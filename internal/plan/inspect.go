@@ -62,7 +62,7 @@ func (p *pass) compareAll(ctx context.Context, unsure []bool) {
 		}
 		if c, ok := p.comparisons[d.ID]; ok && c.basis == d.basis() {
 			*d = c.draft
-		} else if err := p.standing(d); err != nil {
+		} else if err := p.earlierError(d); err != nil {
 			d.fail(err)
 		} else if d.Live != nil {
 			g.Go(func() error {

@@ -98,7 +98,7 @@ func (p *pass) migration(ctx context.Context, i int, plan migrator) (migration, 
 	if m, ok := p.migrations[d.ID]; ok && m.basis == basis && p.stillHolds(d, m) {
 		return m, nil
 	}
-	if err := p.standing(d); err != nil {
+	if err := p.earlierError(d); err != nil {
 		return migration{}, err
 	}
 	current, err := p.cluster.Get(ctx, d.ID)
@@ -125,7 +125,7 @@ func (p *pass) stillHolds(d *draft, m migration) bool {
 	switch {
 	case m.Task == nil:
 		// While the CRD waits for its turn, an object can gain a value that it would drop.
-		return d.Action != Update || p.standing(d) != nil
+		return d.Action != Update || p.earlierError(d) != nil
 	case m.Task.Refusal != nil:
 		return p.Failed[Attempt{d.ID, m.Task.Kind, m.basis}] != nil
 	}

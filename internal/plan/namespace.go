@@ -34,6 +34,6 @@ func (p *pass) newNamespace(ctx context.Context, id object.ID) *draft {
 		Ref: live.Ref{ID: id, Resource: resource}, Object: bundle.Object{Unstructured: u}, Preview: Preview{After: u},
 		Action: Create, Cause: Implied, Note: "is the bundle's namespace, and is never pruned",
 	}
-	d.Err = p.standing(d)
+	d.Err = p.earlierError(d)
 	return d
 }

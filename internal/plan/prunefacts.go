@@ -45,7 +45,7 @@ func (f *pruneFacts) guard(ctx context.Context, d *draft) {
 		return
 	}
 	d.Action = Prune
-	d.Err = cmp.Or(failed, f.standing(d))
+	d.Err = cmp.Or(failed, f.earlierError(d))
 }
 
 // reader returns the workload whose pods may yet read a ConfigMap or Secret of an

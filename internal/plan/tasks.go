@@ -22,7 +22,7 @@ func (sc *scheduler) indexHolds() {
 			needed = sc.closure(t.Task.Needs)
 			sc.spared[i] = needed
 		}
-		if err := sc.standing(t); t.Err == nil && t.behind == nil && hopeless(err) {
+		if err := sc.earlierError(t); t.Err == nil && t.behind == nil && hopeless(err) {
 			t.Err = err
 		}
 		for _, id := range t.Task.Holds {
@@ -105,7 +105,7 @@ func (sc *scheduler) taskWait(ctx context.Context, t *draft) error {
 	if t.behind != nil {
 		return Behind(t.behind.Err, t.behind.ID.String())
 	}
-	if err := cmp.Or(sc.standing(t), sc.slowed(t)); err != nil {
+	if err := cmp.Or(sc.earlierError(t), sc.slowed(t)); err != nil {
 		return err
 	}
 	if !t.Task.Upkeep {

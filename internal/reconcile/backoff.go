@@ -79,13 +79,13 @@ type backoff struct {
 func (b *backoff) begin() map[plan.Attempt]error {
 	now := time.Now()
 	b.retrying = !b.due.IsZero() && !now.Before(b.due)
-	standing := map[plan.Attempt]error{}
+	stood := map[plan.Attempt]error{}
 	for attempt, f := range b.failures {
 		if !b.retries(f, now) {
-			standing[attempt] = f.err
+			stood[attempt] = f.err
 		}
 	}
-	return standing
+	return stood
 }
 
 // retries reports whether a round takes in a failure. The quick rounds for an

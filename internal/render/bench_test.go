@@ -108,7 +108,8 @@ func BenchmarkHundredKustomizations(b *testing.B) {
 	for i := range 100 {
 		name := fmt.Sprintf("b%d", i)
 		f["evenkeel.yaml"] += fmt.Sprintf("- {name: %s, path: %[1]s}\n", name)
-		f[name+"/kustomization.yaml"], f[name+"/all.yaml"] = "resources: [all.yaml]\n", strings.Join(apps(2*i, 2*i+2), "")
+		f[name+"/kustomization.yaml"] = "resources: [all.yaml]\n"
+		f[name+"/all.yaml"] = strings.Join(apps(2*i, 2*i+2), "")
 	}
 	benchmark(b, f, false)
 }

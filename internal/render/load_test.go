@@ -125,7 +125,8 @@ func TestFormats(t *testing.T) {
 		{".", "", config.Plain, "c: is a Helm chart inside a directory of plain manifests"},
 	} {
 		bundles := mustLoad(t, f.tree(c.path), Options{Bundle: config.Bundle{Format: c.force}})
-		if expect(t, bundles, c.objects); bundles[0].Spec.Format != c.want || bundles[0].Revision != "abc" || bundles[0].Repository == "" {
+		expect(t, bundles, c.objects)
+		if bundles[0].Spec.Format != c.want || bundles[0].Revision != "abc" || bundles[0].Repository == "" {
 			t.Errorf("%s: got %+v", c.path, bundles[0])
 		}
 	}
@@ -171,7 +172,8 @@ func TestOneFailureSparesTheRest(t *testing.T) {
 		expect(t, bundles, "CustomResourceDefinition/globals.x.example ConfigMap/bare", app,
 			"deploy/broken/a.yaml:1: invalid YAML", "deploy/nowhere: file does not exist", "../.. leaves the repository", "are for charts")
 		again := mustLoadSet(t, f.tree(path), opts).Again(t.Context(), "app", nil)
-		if expect(t, []*bundle.Bundle{again}, app); len(again.Spec.AllowDataLoss) != 1 {
+		expect(t, []*bundle.Bundle{again}, app)
+		if len(again.Spec.AllowDataLoss) != 1 {
 			t.Errorf("the flag is lost: %+v", again.Spec)
 		}
 	}
@@ -193,7 +195,8 @@ func TestFlagsThatCannotApply(t *testing.T) {
 }
 
 func TestOneObjectTwice(t *testing.T) {
-	role, namespace := doc("rbac.authorization.k8s.io/v1", "ClusterRole", "r"), doc("v1", "Namespace", "shop")
+	role := doc("rbac.authorization.k8s.io/v1", "ClusterRole", "r")
+	namespace := doc("v1", "Namespace", "shop")
 	const inTwo = "is in two bundles: a (a/f.yaml:2) and b (b/f.yaml:2)"
 	for _, c := range []struct{ a, b, wantA, wantB string }{
 		{configMap("x") + configMap("x") + "  namespace: shop\n", "", "shop/ConfigMap/x", ""},
@@ -284,7 +287,8 @@ func TestEncrypted(t *testing.T) {
 	tree := files{"a.yaml": doc("v1", "Secret", "s") + "sops: {mac: m}\n"}.tree(".")
 	expect(t, mustLoad(t, tree, Options{}), "a.yaml:2: is encrypted with SOPS")
 	kept := mustLoad(t, tree, Options{KeepEncrypted: true, Bundle: config.Bundle{Namespace: "shop"}})
-	if expect(t, kept, "shop/Secret/s"); !kept[0].Objects[0].Encrypted || object.At(kept[0].Objects[0].Object, "sops") != nil {
+	expect(t, kept, "shop/Secret/s")
+	if !kept[0].Objects[0].Encrypted || object.At(kept[0].Objects[0].Object, "sops") != nil {
 		t.Errorf("got %+v", kept[0].Objects[0])
 	}
 }

@@ -80,7 +80,8 @@ func TestPatchErrors(t *testing.T) {
 		`[{patch: "{stringData: [hunter22]}", target: {name: s}}]`:                    "patching Secret/s: ",
 	} {
 		bundles := patched(t, patches)
-		if expect(t, bundles, want); strings.Contains(summary(bundles[0]), "hunter22") {
+		expect(t, bundles, want)
+		if strings.Contains(summary(bundles[0]), "hunter22") {
 			t.Errorf("the error shows a Secret: %v", bundles[0].Err)
 		}
 	}
@@ -99,13 +100,15 @@ func TestPatchesKeepWhatTheFormatKnew(t *testing.T) {
 	spec := config.Bundle{Name: "a", Path: "bundle", Namespace: "shop"}
 	before := newLoader(tree, Options{}).load(t.Context(), spec)
 	spec.Patches = []config.Patch{{Patch: "metadata: {labels: {patched: here}}", Target: &config.Target{Kind: "Deployment|PodMonitor"}}}
-	after, changed := newLoader(tree, Options{}).load(t.Context(), spec), 0
+	after := newLoader(tree, Options{}).load(t.Context(), spec)
+	changed := 0
 	if before.Err != nil || after.Err != nil {
 		t.Fatal(before.Err, after.Err)
 	}
 	for i, o := range after.Objects {
 		if o.GetLabels()["patched"] == "here" {
-			changed, o.Unstructured = changed+1, before.Objects[i].Unstructured
+			changed = changed + 1
+			o.Unstructured = before.Objects[i].Unstructured
 		}
 		if !reflect.DeepEqual(o, before.Objects[i]) {
 			t.Errorf("got %+v, want %+v", o, before.Objects[i])

@@ -173,7 +173,8 @@ func BenchmarkFiveThousandFiles(b *testing.B) {
 	repo.Git("gc", "--quiet")
 	server := gitserver.NewHTTPS(b, repo)
 	warm := httpsOptions(server)
-	warm.Ref, warm.CacheDir = repo.Git("rev-parse", "HEAD"), b.TempDir()
+	warm.Ref = repo.Git("rev-parse", "HEAD")
+	warm.CacheDir = b.TempDir()
 	fetch(b, open(b, server.URL, warm))
 	for _, c := range []struct {
 		name, location string

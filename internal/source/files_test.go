@@ -165,7 +165,9 @@ func TestACheckoutIsTheSameRepositoryAsItsRemotes(t *testing.T) {
 	upstream := gitrepo.New(t)
 	upstream.Commit(files{"a": "a"})
 	dir := t.TempDir()
-	clone, worktree, bare := filepath.Join(dir, "clone"), filepath.Join(dir, "worktree"), filepath.Join(dir, "bare.git")
+	clone := filepath.Join(dir, "clone")
+	worktree := filepath.Join(dir, "worktree")
+	bare := filepath.Join(dir, "bare.git")
 	upstream.Git("clone", upstream.URL, clone)
 	upstream.Git("clone", "--bare", "--shared", upstream.Dir, bare)
 	upstream.Git("worktree", "add", worktree)
@@ -189,7 +191,8 @@ func TestACheckoutIsTheSameRepositoryAsItsRemotes(t *testing.T) {
 }
 
 func TestMistakesAreExplained(t *testing.T) {
-	repo, plain := gitrepo.New(t), t.TempDir()
+	repo := gitrepo.New(t)
+	plain := t.TempDir()
 	repo.Commit(files{"a.yaml": ""})
 	for _, c := range []struct {
 		location string

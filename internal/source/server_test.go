@@ -96,7 +96,8 @@ func TestHTTPSFailuresSayWhatToDo(t *testing.T) {
 
 func TestCredentialsStayOnTheirHost(t *testing.T) {
 	repo := oneCommit(t)
-	home, other := gitserver.NewHTTPS(t, repo), gitserver.NewHTTPS(t, repo)
+	home := gitserver.NewHTTPS(t, repo)
+	other := gitserver.NewHTTPS(t, repo)
 	var leaked atomic.Bool
 	other.Demand("")
 	other.Intercept(func(_ http.ResponseWriter, r *http.Request, _ []byte) bool {
@@ -157,7 +158,8 @@ func TestAServerThatDemandsMultiAck(t *testing.T) {
 
 func TestHostKeysAreAlwaysChecked(t *testing.T) {
 	repo := oneCommit(t)
-	server, impostor := gitserver.NewSSH(t, repo), gitserver.NewSSH(t, repo)
+	server := gitserver.NewSSH(t, repo)
+	impostor := gitserver.NewSSH(t, repo)
 	knowing := func(line string) source.Options {
 		return source.Options{Auth: source.Auth{SSHKeyFile: server.KeyFile, KnownHostsFile: gitserver.File(t, line)}}
 	}

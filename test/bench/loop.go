@@ -95,7 +95,8 @@ func valueIn(page, series string) float64 {
 
 func (r *running) idle(length time.Duration) {
 	heading("run, idle for %s with %d objects", length, objectCount(r.apps))
-	mark, cpu := r.cp.Mark(), r.metric("process_cpu_seconds_total")
+	mark := r.cp.Mark()
+	cpu := r.metric("process_cpu_seconds_total")
 	r.pause(length)
 	resident := r.process.memoryMiB("VmRSS")
 	requests := r.cp.Requests(r.t, mark, r.user.Name)
@@ -124,7 +125,8 @@ func (r *running) drift(edits int) {
 // editAndAwaitRepair takes the applications in turn, since repeated edits of one
 // field are a fight, which evenkeel ends on purpose.
 func (r *running) editAndAwaitRepair() time.Duration {
-	namespace, name := appNamespace(r.edits%r.apps), appName(r.edits%r.apps)
+	namespace := appNamespace(r.edits % r.apps)
+	name := appName(r.edits % r.apps)
 	r.edits++
 	ctx, cancel := context.WithTimeout(r.t.Context(), kube.Patience)
 	defer cancel()

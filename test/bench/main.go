@@ -45,7 +45,9 @@ func main() {
 	flag.DurationVar(&b.soak, "soak", 10*time.Minute, "length of the soak row")
 	flag.StringVar(&b.evenkeel, "evenkeel", "bin/evenkeel", "the binary to measure")
 	flag.Parse()
-	b.rows, b.tools, b.flags = strings.Split(*rows, ","), strings.Split(*tools, ","), strings.Fields(*extra)
+	b.rows = strings.Split(*rows, ",")
+	b.tools = strings.Split(*tools, ",")
+	b.flags = strings.Fields(*extra)
 	standalone.Main(b.run)
 }
 

@@ -59,7 +59,9 @@ func (r *rig) start(argv []string) *process {
 	r.t.Check(err)
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = r.repo.Dir, log, log
+	cmd.Dir = r.repo.Dir
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.Env = []string{"HOME=" + r.home, "KUBECONFIG=" + r.user.Kubeconfig, "EVENKEEL_CACHE_DIR=" + filepath.Join(r.home, "cache")}
 	started, err := child.Start(cmd)
 	r.t.Check(err)
@@ -84,7 +86,8 @@ func (p *process) memoryMiB(line string) float64 {
 
 func (r *rig) measure(argv []string) sample {
 	var s sample
-	mark, began := r.cp.Mark(), time.Now()
+	mark := r.cp.Mark()
+	began := time.Now()
 	p := r.start(argv)
 	for running := true; running; {
 		select {
@@ -95,7 +98,8 @@ func (r *rig) measure(argv []string) sample {
 		}
 	}
 	state := p.cmd.ProcessState
-	s.wall, s.cpu = time.Since(began), state.UserTime()+state.SystemTime()
+	s.wall = time.Since(began)
+	s.cpu = state.UserTime() + state.SystemTime()
 	if !state.Success() {
 		r.t.Fatalf("%s", p.failure())
 	}

@@ -27,7 +27,8 @@ func (b *bench) migration(t *standalone.T) {
 		r.Apply("bench", widgets.CRD("v1alpha1 size colour unused", "v1* size colour"))
 		r.Await("widgets.v1.$GROUP/team-0/w0")
 		argv := []string{build(t, "test/bench/floor"), "rewrite", widgetGroup, "v1", "widgets"}
-		patches, verifying = r.measure(argv), r.measure(argv)
+		patches = r.measure(argv)
+		verifying = r.measure(argv)
 		b.wantMigrated(r)
 		patches.print("floor: empty patches, 16 at once")
 		verifying.print("floor: the same again, to verify")

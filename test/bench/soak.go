@@ -86,7 +86,8 @@ func (g gauge) report(pages []string) bool {
 		medians[i] = values[len(values)/2]
 		fmt.Printf(" %.1f |", medians[i])
 	}
-	flat, result := medians[soakParts-1] <= medians[1]*(1+g.share)+g.slack, "GREW"
+	flat := medians[soakParts-1] <= medians[1]*(1+g.share)+g.slack
+	result := "GREW"
 	if flat {
 		result = "flat"
 	}

@@ -130,9 +130,13 @@ func (r *rig) cachedBuilds() []os.FileInfo {
 
 // growth compares a workload with a tenth of it. unit is "objects" or "bundles".
 func (b *bench) growth(t *standalone.T, unit string, apps int) {
-	workload, flags, size := plainWorkload, oneBundle, objectCount
+	workload := plainWorkload
+	flags := oneBundle
+	size := objectCount
 	if unit == "bundles" {
-		workload, flags, size = bundlesWorkload, nil, func(apps int) int { return apps }
+		workload = bundlesWorkload
+		flags = nil
+		size = func(apps int) int { return apps }
 	}
 	heading("Growth with the number of %s", unit)
 	samplesHead("Case")
@@ -147,7 +151,8 @@ func (b *bench) growth(t *standalone.T, unit string, apps int) {
 		})
 		return c
 	}
-	small, large := measure(apps/10), measure(apps)
+	small := measure(apps / 10)
+	large := measure(apps)
 	targetsHead()
 	atMost("First sync, growth in time", ratio(large.first, small.first), 10)
 	atMost("First sync, growth in memory", large.first.peakMiB/small.first.peakMiB, 10)

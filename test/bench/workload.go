@@ -34,7 +34,8 @@ func plainWorkload(apps int) gitrepo.Files {
 
 // kustomizeWorkload is plainWorkload as one kustomization.
 func kustomizeWorkload(apps int) gitrepo.Files {
-	files, list := plainWorkload(apps), "resources:\n- 0-namespaces.yaml\n"
+	files := plainWorkload(apps)
+	list := "resources:\n- 0-namespaces.yaml\n"
 	for i := range apps {
 		list += "- " + appName(i) + ".yaml\n"
 	}
@@ -48,7 +49,8 @@ func bundlesWorkload(apps int) gitrepo.Files {
 	config := "apiVersion: evenkeel.dev/v1\nkind: Config\nbundles:\n- {name: namespaces, path: apps}\n"
 	for i := range apps {
 		name := appName(i)
-		files[name+"/app.yaml"], files[name+"/kustomization.yaml"] = app(i), "resources: [app.yaml]\n"
+		files[name+"/app.yaml"] = app(i)
+		files[name+"/kustomization.yaml"] = "resources: [app.yaml]\n"
 		config += fmt.Sprintf("- {name: %[1]s, path: %[1]s, dependsOn: [namespaces]}\n", name)
 	}
 	files["evenkeel.yaml"] = config

@@ -97,7 +97,8 @@ func (cp *ControlPlane) Mark() Mark {
 // to requests still in flight, watches apart.
 func (cp *ControlPlane) Requests(t T, since Mark, user string) Requests {
 	t.Helper()
-	end, deadline := cp.Mark(), time.Now().Add(5*time.Second)
+	end := cp.Mark()
+	deadline := time.Now().Add(5 * time.Second)
 	for {
 		requests, pending, err := cp.readAudit(since, end, user)
 		check(t, err)
@@ -139,7 +140,8 @@ func (cp *ControlPlane) readAudit(since, end Mark, user string) (requests Reques
 	if _, err := file.Seek(int64(since), io.SeekStart); err != nil {
 		return nil, false, err
 	}
-	index, awaited := map[string]int{}, map[string]bool{}
+	index := map[string]int{}
+	awaited := map[string]bool{}
 	for lines, offset := bufio.NewReader(file), since; ; {
 		line, err := lines.ReadBytes('\n')
 		if errors.Is(err, io.EOF) {

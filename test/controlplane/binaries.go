@@ -63,7 +63,8 @@ func cached(ctx context.Context, name string, install func(ctx context.Context, 
 		return "", err
 	}
 	defer unlock()
-	bin, complete := filepath.Join(prefix, "bin"), filepath.Join(prefix, "complete")
+	bin := filepath.Join(prefix, "bin")
+	complete := filepath.Join(prefix, "complete")
 	if _, err := os.Stat(complete); err == nil && holdsPrograms(bin) {
 		return bin, nil
 	}

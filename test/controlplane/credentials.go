@@ -89,7 +89,8 @@ func issue(template *x509.Certificate, ca *authority) (*authority, error) {
 	if ca == nil {
 		ca = &authority{cert: template, key: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
+	template.NotBefore = time.Now().Add(-time.Hour)
+	template.NotAfter = time.Now().AddDate(1, 0, 0)
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	der, err := x509.CreateCertificate(rand.Reader, template, ca.cert, key.Public(), ca.key)
 	if err != nil {

@@ -27,7 +27,8 @@ func (cp *ControlPlane) EtcdValues(t T, prefix string) map[string][]byte {
 			t.Fatalf("reading %s from etcd: %s", prefix, resp.Status)
 		}
 		for _, kv := range reply.KVs {
-			values[string(kv.Key)], from = kv.Value, string(kv.Key)
+			values[string(kv.Key)] = kv.Value
+			from = string(kv.Key)
 		}
 		more = reply.More
 	}

@@ -30,7 +30,8 @@ func (cp *ControlPlane) spawn(name string, stdout *os.File, args ...string) (*pr
 	}
 	defer func() { _ = log.Close() }()
 	cmd := exec.Command(filepath.Join(cp.Bin, name), args...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	if stdout != nil {
 		cmd.Stdout = stdout
 	}

@@ -110,7 +110,8 @@ func (s *story) onRepo(verb string, code int) {
 func (s *story) evenkeel(code int, args ...string) {
 	fmt.Printf("\n$ evenkeel %s\n", strings.Join(args, " "))
 	cmd := exec.CommandContext(s.t.Context(), s.binary, args...)
-	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stdout
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stdout
 	cmd.Env = []string{
 		"KUBECONFIG=" + s.user.Kubeconfig, "EVENKEEL_CACHE_DIR=" + s.cache,
 		"TERM=" + os.Getenv("TERM"), "NO_COLOR=" + os.Getenv("NO_COLOR"),

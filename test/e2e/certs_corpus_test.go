@@ -7,7 +7,8 @@ import (
 )
 
 func TestCertsRealProjectsInstallWithoutCertManagerAndRest(t *testing.T) {
-	chart, project := corpus(t, "ingress-nginx/chart"), corpus(t, "kubebuilder-project-v4")
+	chart := corpus(t, "ingress-nginx/chart")
+	project := corpus(t, "kubebuilder-project-v4")
 	e := newPrivateEnv(t, controlplane.Options{})
 	t.Run("ingress-nginx", func(t *testing.T) { certsInstallChartWithCAIssuer(e.Another(t), chart) })
 	// This comes last: its webhooks, which nothing serves, intercept every Deployment.

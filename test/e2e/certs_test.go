@@ -69,12 +69,15 @@ func TestCertsSurviveFiftySyncsWithAFlappingPod(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(certsOperator())
 	e.Sync().Exit(0)
-	ca, leaf, since := certsCABundle(e), certsLeaf(e), e.Mark()
+	ca := certsCABundle(e)
+	leaf := certsLeaf(e)
+	since := e.Mark()
 	for i := range 50 {
 		e.Pods([]kubelet.Policy{kubelet.Unready, kubelet.Ready, kubelet.CrashLoop}[i%3])
 		if i%10 == 0 {
 			// A restart that has lost its cache and its inventory.
-			e.Home, e.State = t.TempDir(), fmt.Sprintf("%s-state%d", e.Namespace, i)
+			e.Home = t.TempDir()
+			e.State = fmt.Sprintf("%s-state%d", e.Namespace, i)
 		}
 		e.Sync("--wait=false").Exit(0)
 	}
@@ -111,7 +114,9 @@ func TestCertsSecretThatLeavesGitIsAdopted(t *testing.T) {
 	e.Repo.Commit(certsOperator())
 	e.Sync().Exit(0)
 	// The same bundle, as it would be with a certificate made by hand.
-	ca, leaf, key := certsCABundle(e), certsLeaf(e), e.Field("Secret/hook-tls", `.data.tls\.key`)
+	ca := certsCABundle(e)
+	leaf := certsLeaf(e)
+	key := e.Field("Secret/hook-tls", `.data.tls\.key`)
 	e.Delete("Secret/hook-tls")
 	e.Delete("Secret/hook-tls-evenkeel-ca")
 	e.Repo.Commit(files{

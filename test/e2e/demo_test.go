@@ -24,7 +24,9 @@ func demoStart(t *testing.T, args ...string) (*exec.Cmd, *child.Process, *buffer
 	}
 	var output buffer
 	cmd := exec.Command(path, append(args, "-evenkeel", binary(t))...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = checkout, &output, &output
+	cmd.Dir = checkout
+	cmd.Stdout = &output
+	cmd.Stderr = &output
 	process, err := child.Start(cmd)
 	if err != nil {
 		t.Fatal(err)
@@ -52,7 +54,8 @@ func TestDemoPlayground(t *testing.T) {
 		return match != nil
 	})
 	suggested := exec.Command(binary(t), "sync", "examples/demo/v1", "--name", "shop", "-n", "shop")
-	suggested.Dir, suggested.Env = checkout, []string{"KUBECONFIG=" + match[1], "HOME=" + t.TempDir()}
+	suggested.Dir = checkout
+	suggested.Env = []string{"KUBECONFIG=" + match[1], "HOME=" + t.TempDir()}
 	if out, err := suggested.CombinedOutput(); err != nil {
 		t.Errorf("the suggested sync: %v\n%s", err, out)
 	}

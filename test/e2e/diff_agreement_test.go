@@ -67,7 +67,8 @@ func TestDiffAgreesWithSyncOnRandomHistories(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(diffSeeds) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			e, random := diffEnvOn(newEnv(t)), rand.New(rand.NewPCG(seed, 8))
+			e := diffEnvOn(newEnv(t))
+			random := rand.New(rand.NewPCG(seed, 8))
 			pick := func(from []string) string { return from[random.IntN(len(from))] }
 			e.Repo.Commit(files{"crd.yaml": diffCRD(
 				"size: {type: integer, default: 3}, parts: {type: array, items: {type: object, properties: {colour: {type: string, default: red}}}}")})

@@ -87,7 +87,8 @@ func (d diffEnv) agrees(flags ...string) {
 	sync := d.Sync(append(flags, "--wait=false")...).Exit(0)
 	written := d.objectsOf(sync.Writes())
 	for _, p := range plans {
-		named, allowed := map[diff.Object]bool{}, map[diff.Object]bool{}
+		named := map[diff.Object]bool{}
+		allowed := map[diff.Object]bool{}
 		for _, b := range p.Bundles {
 			for _, c := range b.Changes {
 				if c.Action.Writes() {

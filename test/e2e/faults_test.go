@@ -34,7 +34,8 @@ const (
 //
 // A seed fixes the choices, but not the order of concurrent requests.
 func TestFaults(t *testing.T) {
-	rounds, first := faultsSetting(t, "EVENKEEL_FAULT_ROUNDS", 3*len(faultsActs)), faultsSetting(t, "EVENKEEL_FAULT_SEED", 1)
+	rounds := faultsSetting(t, "EVENKEEL_FAULT_ROUNDS", 3*len(faultsActs))
+	first := faultsSetting(t, "EVENKEEL_FAULT_SEED", 1)
 	e := newPrivateEnv(t, controlplane.Options{})
 	trial := &faultsTrial{counts: map[string]int{}}
 	trial.runUndisturbed(newFaultsStory(e))
@@ -99,11 +100,13 @@ func (tr *faultsTrial) runUndisturbed(s *faultsStory) {
 
 func (tr *faultsTrial) runDisturbed(s *faultsStory, seed int) {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
-	server, restartIn := s.CP.APIServer, -1
+	server := s.CP.APIServer
+	restartIn := -1
 	if seed%faultsRestartEvery == 1 {
 		tr.spareInUse.Lock()
 		defer tr.spareInUse.Unlock()
-		server, restartIn = tr.spare(), random.IntN(len(faultsActs))
+		server = tr.spare()
+		restartIn = random.IntN(len(faultsActs))
 	}
 	link := proxy.NewHTTP(s.T, server.Admin(s.T, s.Namespace+"-disturbed"), nil)
 
@@ -121,7 +124,9 @@ func (tr *faultsTrial) runDisturbed(s *faultsStory, seed int) {
 			interruption := drawFaultsInterruption(random, want, attempt)
 			if i == restartIn && attempt == 1 {
 				// Every sync gets as far as its second write.
-				interruption.restart, interruption.writesOnly, interruption.at = server, true, 2+interruption.at%max(1, want.writes/2)
+				interruption.restart = server
+				interruption.writesOnly = true
+				interruption.at = 2 + interruption.at%max(1, want.writes/2)
 			}
 			s.T.Logf("%s: %s", act.name, interruption)
 			finished = tr.disturb(s, link, interruption)
@@ -162,7 +167,8 @@ type faultsInterruption struct {
 // each further attempt, as that has less to do.
 func drawFaultsInterruption(random *rand.Rand, undisturbed faultsOutcome, attempt int) faultsInterruption {
 	b := faultsInterruption{writesOnly: random.IntN(4) > 0, lands: random.IntN(2) == 0}
-	b.noise, b.noiseSeed = []float64{0, 0.05, 0.15}[random.IntN(3)], random.Uint64()
+	b.noise = []float64{0, 0.05, 0.15}[random.IntN(3)]
+	b.noiseSeed = random.Uint64()
 	span := undisturbed.requests
 	if b.writesOnly {
 		span = undisturbed.writes
@@ -183,8 +189,10 @@ func (tr *faultsTrial) disturb(s *faultsStory, link *proxy.HTTP, b faultsInterru
 	var victim *command
 	var seen atomic.Int64
 	var greeted atomic.Bool
-	started, struck := make(chan struct{}), make(chan struct{})
-	noise, faults := proxy.Random(b.noiseSeed, b.noise), link.Faults()
+	started := make(chan struct{})
+	struck := make(chan struct{})
+	noise := proxy.Random(b.noiseSeed, b.noise)
+	faults := link.Faults()
 	link.SetHook(func(r *http.Request) proxy.Fault {
 		if b.writesOnly && !proxy.IsWrite(r) || seen.Add(1) != int64(b.at) {
 			// A command soon gives up on a cluster that has never answered.

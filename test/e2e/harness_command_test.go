@@ -68,7 +68,9 @@ func (e *env) StartProgram(path string, args ...string) *command {
 	for _, arg := range args {
 		c.cmd.Args = append(c.cmd.Args, e.Expand(arg))
 	}
-	c.cmd.Dir, c.cmd.Stdout, c.cmd.Stderr = e.Home, &c.stdout, &c.stderr
+	c.cmd.Dir = e.Home
+	c.cmd.Stdout = &c.stdout
+	c.cmd.Stderr = &c.stderr
 	c.cmd.Env = append([]string{
 		"HOME=" + e.Home, "XDG_CACHE_HOME=" + filepath.Join(e.Home, ".cache"),
 		"KUBECONFIG=" + e.User.Kubeconfig, "EVENKEEL_STATE_NAMESPACE=" + e.State,

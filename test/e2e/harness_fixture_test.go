@@ -131,7 +131,8 @@ func (a *admitter) serve(mutate func(*admissionv1.AdmissionRequest) string) {
 			review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
 			if patch := mutate(review.Request); patch != "" {
 				patchType := admissionv1.PatchTypeJSONPatch
-				review.Response.Patch, review.Response.PatchType = []byte(patch), &patchType
+				review.Response.Patch = []byte(patch)
+				review.Response.PatchType = &patchType
 			}
 			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(review)

@@ -143,7 +143,8 @@ func TestHelmRunRerunsPostHooksForARecreatedObject(t *testing.T) {
 		"hook.yaml": helmJob("patch", "post-install,post-upgrade", "", 0),
 	})
 	run := e.Run().AwaitSays("post-install hooks finished")
-	first, password := e.Get("Job/patch").GetUID(), helmSecretValue(e, "Secret/app", "p")
+	first := e.Get("Job/patch").GetUID()
+	password := helmSecretValue(e, "Secret/app", "p")
 
 	e.Delete("Secret/app")
 	e.Eventually("the hook has run again", func() bool {

@@ -64,7 +64,8 @@ func TestHelmCorpusInstallsAndStaysPut(t *testing.T) {
 				}
 				return e.Evenkeel(verb, filepath.Join(charts, c.name, "chart"), "--name", "app", "-n", e.Namespace+"-new", "--set", c.set)
 			}
-			first, in := run("sync").Exit(0), e.In(e.Namespace+"-new")
+			first := run("sync").Exit(0)
+			in := e.In(e.Namespace + "-new")
 			if c.secret != "" {
 				in.WantField("Secret/"+c.secret, ".type", "kubernetes.io/tls")
 			} else if jobs := helmJobsCreated(first); len(jobs) != 2 || len(in.List("Job")) > 0 {
@@ -237,7 +238,8 @@ func TestHelmRenewsACertificate(t *testing.T) {
 	helmChart(e, "", files{"a.yaml": `{{ $c := genSelfSignedCert "web" nil nil 30 }}` + "\n" +
 		helmObject("Secret", "tls", "crt: {{ quote $c.Cert }}", "key: {{ quote $c.Key }}")})
 	e.Sync().Exit(0)
-	crt, key := helmSecretValue(e, "Secret/tls", "crt"), helmSecretValue(e, "Secret/tls", "key")
+	crt := helmSecretValue(e, "Secret/tls", "crt")
+	key := helmSecretValue(e, "Secret/tls", "key")
 
 	// Of a life of 100 days, the 30 that are left are less than a third.
 	aged := strings.Replace(helmSecretValue(e, helmStore, `values\.json`), `"days":30`, `"days":100`, 1)

@@ -115,7 +115,8 @@ func TestOLMIncidents(t *testing.T) {
 	h.sync("1.2.0").Exit(0)
 	h.wantObjectIntact()
 	const bundlePath, leafPath = ".webhooks[0].clientConfig.caBundle", `.data.tls\.crt`
-	ca, leaf := h.Field(hcoWebhook, bundlePath), h.Field(hcoSecret, leafPath)
+	ca := h.Field(hcoWebhook, bundlePath)
+	leaf := h.Field(hcoSecret, leafPath)
 	wantOneCA := func() {
 		t.Helper()
 		h.WantField(hcoWebhook, bundlePath, ca)
@@ -194,7 +195,8 @@ func TestOLMOnAnEmptyCluster(t *testing.T) {
 		{"opentelemetry-operator-bundle/bundle", 1, 0}, {"cryostat-operator-bundle/bundle", 1, 0}, {"enmasse-bundle/0.30.2", 4, 8},
 	} {
 		t.Run(test.path, func(t *testing.T) {
-			e, dir := cluster.e.Another(t), corpus(t, test.path)
+			e := cluster.e.Another(t)
+			dir := corpus(t, test.path)
 			o := olmOperatorIn(e, "$NS-operator")
 			args := []string{"sync", dir, "--name=operator", "-n", o.Namespace}
 			o.During(e.Start(args...)).Exit(0)

@@ -73,7 +73,8 @@ spec:
 func olmInstall(e *env) string {
 	e.T.Helper()
 	issue := func(profile pki.Profile, ca *pki.Pair) *pki.Pair {
-		profile.Key, profile.Validity = pki.Key{Algorithm: x509.ECDSA, Size: 256}, 730*24*time.Hour
+		profile.Key = pki.Key{Algorithm: x509.ECDSA, Size: 256}
+		profile.Validity = 730 * 24 * time.Hour
 		pair, err := pki.Issue(profile, ca, time.Now())
 		if err != nil {
 			e.T.Fatal(err)
@@ -116,7 +117,8 @@ func TestOLMLeaving(t *testing.T) {
 	e.Apply("user", "---\n"+olmBeacon)
 	e.AwaitField(olmDeployment, ".status.readyReplicas", "1")
 
-	uids, leaf := map[string]string{}, e.Field(secret, `.data.tls\.crt`)
+	uids := map[string]string{}
+	leaf := e.Field(secret, `.data.tls\.crt`)
 	for _, ref := range []string{crd, beacon, secret, olmDeployment, "Service/lighthouse-operator-service", "ServiceAccount/lighthouse-operator"} {
 		uids[ref] = e.Field(ref, ".metadata.uid")
 	}

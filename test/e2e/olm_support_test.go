@@ -40,7 +40,8 @@ func (o *olmOperator) During(c *command) *command {
 
 func (o *olmOperator) serve() {
 	for _, service := range o.List("Service") {
-		name, secret := service.GetName(), service.GetAnnotations()[object.ServingCertAnnotation]
+		name := service.GetName()
+		secret := service.GetAnnotations()[object.ServingCertAnnotation]
 		port, _ := object.MapsAt(service.Object, "spec", "ports")[0]["port"].(int64)
 		if secret != "" && !o.served[name] && port >= 1024 { // A lower port needs root.
 			o.served[name] = true
@@ -78,15 +79,18 @@ func (o *olmOperator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	o.mu.Unlock()
 	response := object.Map{"uid": object.At(review, "request", "uid"), "allowed": true}
 	if review["kind"] == "ConversionReview" {
-		response["result"], response["convertedObjects"] = object.Map{"status": metav1.StatusSuccess}, olmConvert(object.MapAt(review, "request"))
+		response["result"] = object.Map{"status": metav1.StatusSuccess}
+		response["convertedObjects"] = olmConvert(object.MapAt(review, "request"))
 	}
 	_ = json.NewEncoder(w).Encode(object.Map{"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response})
 }
 
 // olmConvert converts between v1, which has spec.colour, and v2, which has spec.light.
 func olmConvert(request object.Map) []object.Map {
-	version, objects := object.StringAt(request, "desiredAPIVersion"), object.MapsAt(request, "objects")
-	from, to := "light", "colour"
+	version := object.StringAt(request, "desiredAPIVersion")
+	objects := object.MapsAt(request, "objects")
+	from := "light"
+	to := "colour"
 	if strings.HasSuffix(version, "/v2") {
 		from, to = to, from
 	}

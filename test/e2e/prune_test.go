@@ -159,7 +159,8 @@ func TestPruneOperatorAfterItsResources(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)
 			e.Bundle = ""
-			operator, resource := layout[0]+"/operator.yaml", layout[1]+"/widget.yaml"
+			operator := layout[0] + "/operator.yaml"
+			resource := layout[1] + "/widget.yaml"
 			e.Repo.Commit(files{
 				"evenkeel.yaml": configYAML("one", "two"), "one/crd.yaml": crdYAML(false), "two/a.yaml": configMapYAML("a", "1"),
 				operator: deploymentYAML("operator", "operator:1") + configMapYAML("settings", "1"),

@@ -31,7 +31,8 @@ func TestRunRepairsAndRests(t *testing.T) {
 	run := e.Run("--log-format=json", "--listen", address, "--lease-duration=3s").AwaitSays(`"msg":"healthy"`)
 
 	e.awaitRenewals(1)
-	mark, logged := e.Mark(), run.Stderr()
+	mark := e.Mark()
+	logged := run.Stderr()
 	e.awaitRenewals(3)
 	if busy := e.Requests(mark).Where(func(r controlplane.Request) bool { return r.Resource != "leases" && r.Verb != "watch" }); len(busy) > 0 || run.Stderr() != logged {
 		t.Errorf("an idle loop asked for %v and logged %q", busy, strings.TrimPrefix(run.Stderr(), logged))

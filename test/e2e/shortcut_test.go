@@ -42,7 +42,8 @@ func shortcutRounds(e *env, random *rand.Rand) {
 	version := func(i int) string {
 		o := shortcutObjects[i]
 		text := withMetadata(annotated(o.text, "note: vA"), "labels: {tier: vB}") + []string{"", o.optional}[random.IntN(2)]
-		a, b := digit(), digit()
+		a := digit()
+		b := digit()
 		return strings.NewReplacer("vA", "v"+a, ":A", ":"+a, "8A", "8"+a, "vB", "v"+b, " B\n", " "+b+"\n").Replace(text)
 	}
 	e.Apply("test", crdYAML(false))

@@ -160,7 +160,8 @@ func storedRecordTrusting(e *env) {
 }
 
 func storedCheckTrusting(e *env, _ time.Duration) {
-	trusted, newCA := certsCABundle(e), storedBytes(e, storedCA, `.data.ca\.crt`)
+	trusted := certsCABundle(e)
+	newCA := storedBytes(e, storedCA, `.data.ca\.crt`)
 	storedWantRotation(e, "trusting")
 	storedWantSigner(e, storedBytes(e, storedCA, `.data.previous\.crt`))
 
@@ -183,7 +184,8 @@ func storedRecordOverlapping(e *env) {
 }
 
 func storedCheckOverlapping(e *env, age time.Duration) {
-	leaf, newCA := certsLeaf(e), storedBytes(e, storedCA, `.data.ca\.crt`)
+	leaf := certsLeaf(e)
+	newCA := storedBytes(e, storedCA, `.data.ca\.crt`)
 	storedWantRotation(e, "overlapping")
 	e.Sync(fmt.Sprint("--ca-overlap=", age+time.Hour)).Exit(0).Wrote(0)
 

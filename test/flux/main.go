@@ -53,7 +53,8 @@ func apply(dir, name string, workers int) error {
 	if err != nil {
 		return err
 	}
-	cfg.QPS, cfg.WarningHandler = -1, rest.NoWarnings{}
+	cfg.QPS = -1
+	cfg.WarningHandler = rest.NoWarnings{}
 	c, err := client.New(cfg, client.Options{})
 	if err != nil {
 		return err

@@ -33,7 +33,8 @@ func New(t controlplane.T) *Repo {
 	dir, err := os.MkdirTemp("", "evenkeel-repo-")
 	r.check(err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	r.Dir, r.URL = dir, "file://"+filepath.ToSlash(dir)
+	r.Dir = dir
+	r.URL = "file://" + filepath.ToSlash(dir)
 	r.Git("init", "--initial-branch=main")
 	return r
 }

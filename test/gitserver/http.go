@@ -76,7 +76,8 @@ func (s *HTTPS) Intercept(before Interceptor) {
 
 func (s *HTTPS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
-	token, before := s.token, s.before
+	token := s.token
+	before := s.before
 	s.mu.Unlock()
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))

@@ -44,7 +44,8 @@ func NewSSH(t testing.TB, repo *gitrepo.Repo) *SSH {
 	check(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	s := &SSH{Address: listener.Addr().String(), Key: NewKey(t), dir: repo.Dir}
-	s.URL, s.KeyFile = "ssh://git@"+s.Address+"/repo.git", KeyFile(t, s.Key, "")
+	s.URL = "ssh://git@" + s.Address + "/repo.git"
+	s.KeyFile = KeyFile(t, s.Key, "")
 
 	allowed, err := ssh.NewPublicKey(s.Key.Public())
 	check(t, err)
@@ -104,7 +105,9 @@ func (s *SSH) run(channel ssh.Channel, command string) {
 		return
 	}
 	cmd := exec.Command("git", "upload-pack", s.dir)
-	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"GIT_CONFIG_NOSYSTEM=1"}, channel, channel.Stderr()
+	cmd.Env = []string{"GIT_CONFIG_NOSYSTEM=1"}
+	cmd.Stdout = channel
+	cmd.Stderr = channel.Stderr()
 	stdin, err := cmd.StdinPipe()
 	if err == nil {
 		go func() {

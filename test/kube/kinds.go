@@ -68,7 +68,8 @@ func (k *kinds) find(name string) (metav1.APIResource, error) {
 				if strings.Contains(r.Name, "/") || !slices.Contains(append([]string{r.Name, strings.ToLower(r.Kind)}, r.ShortNames...), short) {
 					continue
 				}
-				r.Group, r.Version = group.Name, version.Version
+				r.Group = group.Name
+				r.Version = version.Version
 				if !strings.Contains(r.Group, ".") || slices.Contains(dottedBuiltIn, r.Group) {
 					k.builtIn.Store(name, r)
 				}

@@ -266,7 +266,8 @@ func (c *Client) AwaitGone(ref string) {
 // ReplicaSets counts a Deployment's ReplicaSets: one for each pod template it has had.
 func (c *Client) ReplicaSets(deployment string) int {
 	c.t.Helper()
-	owner, count := c.Get("Deployment/"+deployment), 0
+	owner := c.Get("Deployment/" + deployment)
+	count := 0
 	for _, rs := range c.In(owner.GetNamespace()).List("ReplicaSet") {
 		if metav1.IsControlledBy(&rs, owner) {
 			count++

@@ -108,7 +108,8 @@ func (k *Kubelet) work(ctx context.Context) {
 }
 
 func (k *Kubelet) mark(ctx context.Context, pod *corev1.Pod) error {
-	policy, client := k.policy(pod), k.client.Pods(pod.Namespace)
+	policy := k.policy(pod)
+	client := k.client.Pods(pod.Namespace)
 	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	switch {
 	case policy == LeftAlone:

@@ -28,7 +28,8 @@ const (
 
 func (p Policy) mark(pod *corev1.Pod) {
 	since := pod.CreationTimestamp
-	phase, ready := corev1.PodRunning, false
+	phase := corev1.PodRunning
+	ready := false
 	container := corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: since}}}
 	exited := func(code int32, reason string) corev1.ContainerState {
 		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Reason: reason, StartedAt: since, FinishedAt: since}}
@@ -40,23 +41,30 @@ func (p Policy) mark(pod *corev1.Pod) {
 	case Ready:
 		ready = pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
 		if !ready {
-			phase, container.State = corev1.PodSucceeded, exited(0, "Completed")
+			phase = corev1.PodSucceeded
+			container.State = exited(0, "Completed")
 		}
 	case CrashLoop:
 		container.State = waiting("CrashLoopBackOff", "back-off 40s restarting failed container")
-		container.LastTerminationState, container.RestartCount = exited(1, "Error"), 3
+		container.LastTerminationState = exited(1, "Error")
+		container.RestartCount = 3
 	case ImagePullError:
-		phase, container.State = corev1.PodPending, waiting("ImagePullBackOff", "Back-off pulling image "+pod.Spec.Containers[0].Image)
+		phase = corev1.PodPending
+		container.State = waiting("ImagePullBackOff", "Back-off pulling image "+pod.Spec.Containers[0].Image)
 	case Failed:
-		phase, container.State = corev1.PodFailed, exited(1, "Error")
+		phase = corev1.PodFailed
+		container.State = exited(1, "Error")
 	case Unschedulable:
-		pod.Status.Phase, pod.Status.ContainerStatuses = corev1.PodPending, nil
+		pod.Status.Phase = corev1.PodPending
+		pod.Status.ContainerStatuses = nil
 		pod.Status.Conditions = []corev1.PodCondition{condition(pod, corev1.PodScheduled, false, corev1.PodReasonUnschedulable)}
 		pod.Status.Conditions[0].Message = "0/1 nodes are available: 1 Insufficient cpu."
 		return
 	}
 
-	pod.Status.Phase, pod.Status.StartTime, pod.Status.ContainerStatuses = phase, &since, nil
+	pod.Status.Phase = phase
+	pod.Status.StartTime = &since
+	pod.Status.ContainerStatuses = nil
 	pod.Status.Conditions = []corev1.PodCondition{
 		condition(pod, corev1.PodScheduled, true, ""),
 		condition(pod, corev1.PodInitialized, true, ""),
@@ -64,7 +72,9 @@ func (p Policy) mark(pod *corev1.Pod) {
 		condition(pod, corev1.PodReady, ready, "ContainersNotReady"),
 	}
 	for _, c := range pod.Spec.Containers {
-		container.Name, container.Image, container.Ready = c.Name, c.Image, ready
+		container.Name = c.Name
+		container.Image = c.Image
+		container.Ready = ready
 		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, container)
 	}
 }
@@ -73,7 +83,8 @@ func (p Policy) mark(pod *corev1.Pod) {
 func condition(pod *corev1.Pod, kind corev1.PodConditionType, holds bool, whyNot string) corev1.PodCondition {
 	c := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
 	if !holds {
-		c.Status, c.Reason = corev1.ConditionFalse, whyNot
+		c.Status = corev1.ConditionFalse
+		c.Reason = whyNot
 	}
 	for _, old := range pod.Status.Conditions {
 		if old.Type == kind && old.Status == c.Status {

@@ -94,12 +94,14 @@ func NewHTTP(t controlplane.T, id *controlplane.Identity, hook Hook) *HTTP {
 	p.upstream.Transport, err = rest.TransportFor(id.Config)
 	check(err)
 	quiet := log.New(io.Discard, "", 0)
-	p.upstream.FlushInterval, p.upstream.ErrorLog = -1, quiet
+	p.upstream.FlushInterval = -1
+	p.upstream.ErrorLog = quiet
 	// A server that is down looks as it would without a proxy.
 	p.upstream.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
-	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, quiet
+	p.server.EnableHTTP2 = true
+	p.server.Config.ErrorLog = quiet
 	p.server.StartTLS()
 	t.Cleanup(func() { _ = p.server.Config.Close() })
 
@@ -160,7 +162,8 @@ func (p *HTTP) serve(w http.ResponseWriter, r *http.Request) {
 
 func refuse(w http.ResponseWriter, r *http.Request, code int) {
 	status := apierrors.NewGenericServerResponse(code, r.Method, schema.GroupResource{}, "", "injected fault", 0, false).Status()
-	status.APIVersion, status.Kind = "v1", "Status"
+	status.APIVersion = "v1"
+	status.Kind = "Status"
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(status)

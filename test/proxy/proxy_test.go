@@ -23,7 +23,8 @@ func TestMain(m *testing.M) { controlplane.MainWith(m, controlplane.Options{NoCo
 func TestFaults(t *testing.T) {
 	cp := controlplane.Shared(t)
 	p := proxy.NewHTTP(t, cp.Identity, nil)
-	client, direct := corev1client.NewForConfigOrDie(p.Config).RESTClient(), kube.New(t, cp.Config, "default")
+	client := corev1client.NewForConfigOrDie(p.Config).RESTClient()
+	direct := kube.New(t, cp.Config, "default")
 	type outcome struct {
 		code    int
 		created bool

@@ -117,7 +117,8 @@ func (p *TCP) copy(ctx context.Context, to, from net.Conn, opening *[]byte, from
 		if fromClient && len(*opening) < 4<<10 {
 			*opening = append(*opening, buf[:n]...)
 		}
-		flowing, held := p.flowing, p.stalled() && bytes.Contains(*opening, []byte(p.only))
+		flowing := p.flowing
+		held := p.stalled() && bytes.Contains(*opening, []byte(p.only))
 		p.mu.Unlock()
 		if held {
 			select {

@@ -73,10 +73,12 @@ func (c Converter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	desired, objects := object.StringAt(review, "request", "desiredAPIVersion"), object.MapsAt(review, "request", "objects")
+	desired := object.StringAt(review, "request", "desiredAPIVersion")
+	objects := object.MapsAt(review, "request", "objects")
 	result := object.Map{"status": "Success"}
 	for _, o := range objects {
-		from, to := c[path.Base(object.StringAt(o, "apiVersion"))], c[path.Base(desired)]
+		from := c[path.Base(object.StringAt(o, "apiVersion"))]
+		to := c[path.Base(desired)]
 		if from == "" || to == "" {
 			result = object.Map{"status": "Failure", "message": "unknown version"}
 		}

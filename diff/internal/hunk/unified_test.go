@@ -38,7 +38,8 @@ func anyMap(t *rapid.T, depth int) object.Map {
 
 // patch applies hunks strictly: by their line numbers, and checking their context.
 func patch(t *rapid.T, text, hunks string) string {
-	old, at := strings.SplitAfter(text, "\n"), 0
+	old := strings.SplitAfter(text, "\n")
+	at := 0
 	var out strings.Builder
 	for line := range strings.Lines(hunks) {
 		switch line[0] {
@@ -56,7 +57,8 @@ func patch(t *rapid.T, text, hunks string) string {
 			if old[at] != line[1:] {
 				t.Fatalf("line %d is %q, not %q", at+1, old[at], line)
 			}
-			if at++; line[0] == ' ' {
+			at++
+			if line[0] == ' ' {
 				out.WriteString(line[1:])
 			}
 		}
@@ -66,7 +68,8 @@ func patch(t *rapid.T, text, hunks string) string {
 
 func TestHunksLeadFromBeforeToAfter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		before, after := anyMap(t, 5), anyMap(t, 5)
+		before := anyMap(t, 5)
+		after := anyMap(t, 5)
 		if got, want := patch(t, string(manifest.Marshal(before)), Unified(before, after)), string(manifest.Marshal(after)); got != want {
 			t.Fatalf("got\n%swant\n%s", got, want)
 		}
@@ -74,10 +77,14 @@ func TestHunksLeadFromBeforeToAfter(t *testing.T) {
 }
 
 func TestManyChangesStillAlign(t *testing.T) {
-	before, after := object.Map{}, object.Map{}
+	before := object.Map{}
+	after := object.Map{}
 	for i := range 900 {
-		name, field := fmt.Sprint("field", i), object.Map{"type": "string", "format": "none"}
-		if before[name], after[name] = field, field; i%3 == 0 {
+		name := fmt.Sprint("field", i)
+		field := object.Map{"type": "string", "format": "none"}
+		before[name] = field
+		after[name] = field
+		if i%3 == 0 {
 			after[name] = object.Map{"type": "integer", "format": "none"}
 		}
 	}
@@ -88,9 +95,12 @@ func TestManyChangesStillAlign(t *testing.T) {
 
 func TestTrimmingNeverHidesAChange(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		before, after, git := anyMap(t, 2), anyMap(t, 2), anyMap(t, 2)
+		before := anyMap(t, 2)
+		after := anyMap(t, 2)
+		git := anyMap(t, 2)
 		differed := !fields.Equal(before, after)
-		if Trim(before, after, git); differed && fields.Equal(before, after) {
+		Trim(before, after, git)
+		if differed && fields.Equal(before, after) {
 			t.Fatalf("both became %v", before)
 		}
 	})
@@ -98,8 +108,10 @@ func TestTrimmingNeverHidesAChange(t *testing.T) {
 
 func TestTrimmingKeepsAChangeOfOrder(t *testing.T) {
 	item := func(name string) any { return object.Map{"name": name} }
-	before, after := object.Map{"env": []any{item("ours"), item("theirs")}}, object.Map{"env": []any{item("theirs"), item("ours")}}
-	if Trim(before, after, object.Map{"env": []any{item("ours")}}); fields.Equal(before, after) {
+	before := object.Map{"env": []any{item("ours"), item("theirs")}}
+	after := object.Map{"env": []any{item("theirs"), item("ours")}}
+	Trim(before, after, object.Map{"env": []any{item("ours")}})
+	if fields.Equal(before, after) {
 		t.Errorf("both became %v", before)
 	}
 }
@@ -108,10 +120,13 @@ func TestTrimmingLeavesNoEmptyShell(t *testing.T) {
 	theirs := func() object.Map {
 		return object.Map{"labels": object.Map{"theirs": "x"}, "env": []any{object.Map{"name": "theirs"}}, "emptyDir": object.Map{}}
 	}
-	before, after, git := theirs(), theirs(), object.Map{"emptyDir": object.Map{}}
+	before := theirs()
+	after := theirs()
+	git := object.Map{"emptyDir": object.Map{}}
 	object.MapAt(after, "labels")["ours"] = "y"
 	after["env"] = []any{object.Map{"name": "theirs"}, object.Map{"name": "ours"}}
-	if Trim(before, after, git); !fields.Equal(before, git) || len(after) != 3 {
+	Trim(before, after, git)
+	if !fields.Equal(before, git) || len(after) != 3 {
 		t.Errorf("before: %v\nafter: %v", before, after)
 	}
 }

@@ -96,7 +96,8 @@ func (m *masker) note(v any, path []string) string {
 	}
 	key := fromEnd(1)
 	parent := fromEnd(2)
-	if _, isMap := v.(object.Map); len(path) > 1 && path[0] == "" {
+	_, isMap := v.(object.Map)
+	if len(path) > 1 && path[0] == "" {
 		// A misspelt stringData holds the same values.
 		content := !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable"}, path[1])
 		// Tools keep whole copies of a Secret in annotations, under many names.

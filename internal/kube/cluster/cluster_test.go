@@ -16,7 +16,8 @@ import (
 func TestTransport(t *testing.T) {
 	var failures, seen atomic.Int32
 	p := proxy.NewHTTP(t, controlplane.NewWith(t, controlplane.Options{NoControllers: true}).Identity, func(*http.Request) proxy.Fault {
-		if seen.Add(1); failures.Add(-1) >= 0 {
+		seen.Add(1)
+		if failures.Add(-1) >= 0 {
 			return proxy.InternalError
 		}
 		return proxy.None
@@ -25,7 +26,8 @@ func TestTransport(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	namespaces, fresh := c.Core.Namespaces(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "fresh"}}
+	namespaces := c.Core.Namespaces()
+	fresh := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "fresh"}}
 	errFenced := errors.New("fenced")
 	fenced := WithFence(t.Context(), func() error { return errFenced })
 

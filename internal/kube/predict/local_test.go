@@ -132,7 +132,8 @@ func (l *lab) corpus(t *testing.T) {
 				if _, err := l.client(t, u).Get(t.Context(), u.GetName(), metav1.GetOptions{}); err == nil {
 					l.agree(t, u, "upgraded")
 				}
-				if l.apply(t, u); !object.Builtin(u.GroupVersionKind().Group) {
+				l.apply(t, u)
+				if !object.Builtin(u.GroupVersionKind().Group) {
 					l.awaitSchema(t, u.GetAPIVersion(), "v1.PrometheusRule", "v1.ServiceMonitor", "v1.Alertmanager\"", "v1.Prometheus\"")
 				}
 				l.agree(t, u, "unchanged")
@@ -147,7 +148,8 @@ func (l *lab) corpus(t *testing.T) {
 // Only the server knows every way in which an object can be invalid.
 func (l *lab) compare(t *testing.T, desired *unstructured.Unstructured, what string) (serverErr, localErr error) {
 	t.Helper()
-	ctx, client := t.Context(), l.client(t, desired)
+	ctx := t.Context()
+	client := l.client(t, desired)
 	var live, want *unstructured.Unstructured
 	for live == nil || want != nil && want.GetResourceVersion() != live.GetResourceVersion() {
 		var err error
@@ -250,7 +252,8 @@ func without(v any, path string, check func(path string)) {
 		}
 	case object.Map:
 		for _, key := range slices.Sorted(maps.Keys(v)) {
-			value, at := v[key], path+"."+key
+			value := v[key]
+			at := path + "." + key
 			if !slices.Contains([]string{".apiVersion", ".kind", ".metadata", ".metadata.name", ".metadata.namespace"}, at) {
 				delete(v, key)
 				check(at)

@@ -125,7 +125,8 @@ func TestChanges(t *testing.T) {
 			}
 			return strings.Join(all, " ")
 		}
-		before, after := parse(t, c.before), parse(t, c.after)
+		before := parse(t, c.before)
+		after := parse(t, c.after)
 		if changes, rewritten := paths(Changes(before, after)), paths(Rewritten(before, after)); changes != c.changes || rewritten != c.rewritten {
 			t.Errorf("%s to %s: changes %q and rewritten %q, want %q and %q", c.before, c.after, changes, rewritten, c.changes, c.rewritten)
 		}

@@ -52,7 +52,8 @@ func TestPathsReadBack(t *testing.T) {
 
 func TestGlobAgreesWithRegexp(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		pattern, text := rapid.StringMatching(`[ab*]{0,6}`).Draw(t, "pattern"), rapid.StringMatching(`[ab]{0,6}`).Draw(t, "text")
+		pattern := rapid.StringMatching(`[ab*]{0,6}`).Draw(t, "pattern")
+		text := rapid.StringMatching(`[ab]{0,6}`).Draw(t, "text")
 		if want := regexp.MustCompile("^" + strings.ReplaceAll(pattern, "*", ".*") + "$").MatchString(text); Glob(pattern, text) != want {
 			t.Fatalf("Glob(%q, %q) is not %v", pattern, text, want)
 		}

@@ -47,7 +47,8 @@ func TestCertificateIsBackdatedAndEndsWithItsCA(t *testing.T) {
 }
 
 func TestAnchorAgreesWithTheStandardLibrary(t *testing.T) {
-	root, namesake := issue(t, "root", true, time.Hour, nil), issue(t, "root", true, time.Hour, nil)
+	root := issue(t, "root", true, time.Hour, nil)
+	namesake := issue(t, "root", true, time.Hour, nil)
 	middle := issue(t, "middle", true, time.Hour, root)
 	pairs := []*Pair{
 		root, namesake, middle, issue(t, "alone", false, time.Hour, nil),

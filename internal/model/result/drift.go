@@ -55,7 +55,7 @@ func (c Contest) String() string {
 	text := fmt.Sprintf("%s: %s is contested: %s. It is left alone until ", c.ID, c.Path, rival)
 	until := c.Until.Format(time.RFC3339)
 	if c.ByTask {
-		return text + until + ". To settle it, let only one of the two write that field"
+		return text + until + ". To end the fight, let only one of the two write that field"
 	}
-	return text + fmt.Sprintf("git changes it, or %s. To settle it, annotate the object with %s: '%s'", until, object.IgnoreAnnotation, c.Path)
+	return text + fmt.Sprintf("git changes it, or %s. To end the fight, annotate the object with %s: '%s'", until, object.IgnoreAnnotation, c.Path)
 }

@@ -65,7 +65,8 @@ func TestEdges(t *testing.T) {
 				got = append(got, names[i]+" "+[]string{"requires", "uses", "follows", "calls", "protects", "declared"}[e.Bond]+" "+names[e.To])
 			}
 		}
-		if slices.Sort(got); strings.Join(got, ", ") != c.want {
+		slices.Sort(got)
+		if strings.Join(got, ", ") != c.want {
 			t.Errorf("%s: %v, want %s", name, got, c.want)
 		}
 	}
@@ -91,7 +92,8 @@ func TestSortsOrNamesACycle(t *testing.T) {
 		for i := range n {
 			var refs []string
 			for _, j := range rapid.SliceOfN(rapid.IntRange(0, n-1).Filter(func(j int) bool { return j != i }), 0, 2).Draw(t, "needs") {
-				reaches[i][j], refs = true, append(refs, fmt.Sprint("apps/namespaces/ns/Deployment/d", j))
+				reaches[i][j] = true
+				refs = append(refs, fmt.Sprint("apps/namespaces/ns/Deployment/d", j))
 			}
 			documents[i] = workload(fmt.Sprint("d", i), fmt.Sprintf("annotations: {config.kubernetes.io/depends-on: %q}", strings.Join(refs, ",")), "")
 		}

@@ -32,7 +32,9 @@ func TestRender(t *testing.T) {
 				"templates/a.yaml": configMap("x", `v: "{{ .Values.a }} {{ .Values.b }} {{ .Values.c }} {{ .Values.d }} {{ .Values.e }}"`),
 			},
 			func(in *Input) {
-				in.Dir, in.Spec.Values, in.Spec.Set = "env", []string{"1.yaml", "2.yaml"}, []string{"d=set"}
+				in.Dir = "env"
+				in.Spec.Values = []string{"1.yaml", "2.yaml"}
+				in.Spec.Set = []string{"d=set"}
 			},
 			map[string]string{"x.v": "chart one two set "},
 		},
@@ -42,7 +44,8 @@ func TestRender(t *testing.T) {
 				`k: {{ .Capabilities.KubeVersion }} {{ .Capabilities.KubeVersion.GitVersion }} {{ .Capabilities.KubeVersion.Minor }} {{ hasPrefix "v4" .Capabilities.HelmVersion.Version }}`,
 				`a: {{ range list "apps/v1" "x.io/v1/X" "y.io/v1" }}{{ $.Capabilities.APIVersions.Has . }}-{{ end }}`)},
 			func(in *Input) {
-				in.Spec.ReleaseName, in.Options = "rel", Options{KubeVersion: "1.31.2-gke.1", APIVersions: []string{"x.io/v1/X"}}
+				in.Spec.ReleaseName = "rel"
+				in.Options = Options{KubeVersion: "1.31.2-gke.1", APIVersions: []string{"x.io/v1/X"}}
 			},
 			map[string]string{"x.r": "rel shop true 1 Helm", "x.k": "v1.31.2 v1.31.2-gke.1 31 true", "x.a": "true-true-false-"},
 		},
@@ -192,7 +195,8 @@ func TestSchemaReadsNothingOutsideTheChart(t *testing.T) {
 
 func TestOfflineGeneratedValues(t *testing.T) {
 	in := input(files{"templates/a.yaml": secret("s", "p: {{ randAlphaNum 16 | quote }}") + configMap("plain", "v: x")})
-	a, b := mustRender(t, in), mustRender(t, in)
+	a := mustRender(t, in)
+	b := mustRender(t, in)
 	if p := data(a)["s.p"]; len(p) != 16 || p == data(b)["s.p"] || len(a.Warnings) != 1 {
 		t.Errorf("passwords %q and %q, warnings %q", p, data(b)["s.p"], a.Warnings)
 	}

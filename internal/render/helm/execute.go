@@ -142,7 +142,8 @@ var (
 
 // locate rewords an error of the engine to start with the file and line.
 func (r *renderer) locate(err error) (where string, _ error) {
-	where, text := r.path, err.Error()
+	where = r.path
+	text := err.Error()
 	if m := location.FindStringSubmatch(text); m != nil && r.sources[m[1]] != "" {
 		where = r.origin(m[1]) + ":" + m[2]
 		text = text[len(m[0]):]

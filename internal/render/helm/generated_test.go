@@ -33,7 +33,8 @@ var sites atomic.Int32
 func newSite(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
-	cp, namespace := controlplane.Shared(t), fmt.Sprint("chart-", sites.Add(1))
+	cp := controlplane.Shared(t)
+	namespace := fmt.Sprint("chart-", sites.Add(1))
 	c, err := cluster.Connect(cp.Config, namespace)
 	if err != nil {
 		t.Fatal(err)
@@ -185,7 +186,8 @@ func TestValuesFollowTheirListItems(t *testing.T) {
  users: [{{ range .Values.users }}{login: {{ . }}, password: {{ randAlphaNum 16 }} }, {{ end }}]}`})
 		return string(manifest.Marshal(b.Objects[0].Object))
 	}
-	before, after := render("[-a]", "[bob, eve]"), render("[-a, -b]", "[ann, bob, eve]")
+	before := render("[-a]", "[bob, eve]")
+	after := render("[-a, -b]", "[ann, bob, eve]")
 	for _, item := range regexp.MustCompile(`--token=\w+|login: \w+\s+password: \S+`).FindAllString(before, -1) {
 		after = strings.Replace(after, item, "kept", 1)
 	}
@@ -242,7 +244,8 @@ func TestChecksumSeesTheRealValue(t *testing.T) {
 }
 
 func TestOnlyOneOfTwoFirstSavesWins(t *testing.T) {
-	s, chart := newSite(t), files{"templates/a.yaml": secret("s", "p: "+random)}
+	s := newSite(t)
+	chart := files{"templates/a.yaml": secret("s", "p: "+random)}
 	loser := mustRender(t, s.input(chart))
 	if s.Exists("Secret/evenkeel-generated-app") {
 		t.Error("rendering stored the values")

@@ -39,7 +39,8 @@ type insertion struct {
 // engine to report.
 func instrument(text string) (string, bool) {
 	const top = "\x00"
-	tree, trees := parse.New(top), map[string]*parse.Tree{}
+	tree := parse.New(top)
+	trees := map[string]*parse.Tree{}
 	tree.Mode = parse.SkipFuncCheck
 	if _, err := tree.Parse(text, "", "", trees); err != nil {
 		return text, false
@@ -69,7 +70,8 @@ type instrumenter struct {
 }
 
 func (in *instrumenter) tick(body *parse.ListNode) {
-	at, open := int(body.Pos), "{{"
+	at := int(body.Pos)
+	open := "{{"
 	// What follows can no longer trim the space in front, so the tick does.
 	if rest, ok := strings.CutPrefix(in.text[at:], "{{-"); ok && strings.IndexAny(rest, space) == 0 {
 		open = "{{- "

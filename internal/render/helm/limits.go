@@ -117,14 +117,19 @@ func (m *meter) funcs() template.FuncMap {
 			return lib["untilStep"].(func(int, int, int) []int)(from, to, step), nil
 		},
 		"seq": func(args ...int) (string, error) {
-			from, to, step := 1, 1, 1
+			from := 1
+			to := 1
+			step := 1
 			switch len(args) {
 			case 1:
 				to = args[0]
 			case 2:
-				from, to = args[0], args[1]
+				from = args[0]
+				to = args[1]
 			case 3:
-				from, step, to = args[0], args[1], args[2]
+				from = args[0]
+				step = args[1]
+				to = args[2]
 			}
 			if err := counts(from, to, step); err != nil {
 				return "", err

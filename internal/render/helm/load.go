@@ -83,7 +83,8 @@ func (r *reader) charge(name string, size int) error {
 }
 
 func (r *reader) directory(root string) ([]*archive.BufferedFile, error) {
-	rules, ignoreFile := ignore.Empty(), path.Join(root, ignore.HelmIgnore)
+	rules := ignore.Empty()
+	ignoreFile := path.Join(root, ignore.HelmIgnore)
 	if data, err := fs.ReadFile(r.fsys, ignoreFile); err == nil {
 		if rules, err = ignore.Parse(bytes.NewReader(data)); err != nil {
 			return nil, fmt.Errorf("%s: %w", ignoreFile, err)
@@ -157,7 +158,8 @@ func (r *reader) assemble(name string, files []*archive.BufferedFile, unpacked b
 	}
 	slices.Sort(names)
 	for _, sub := range names {
-		at, files := path.Join(name, "charts", sub), subcharts[sub]
+		at := path.Join(name, "charts", sub)
+		files := subcharts[sub]
 		packed := files[0].Name == ""
 		if packed {
 			if files, err = r.unpack(at, files[0].Data); err != nil {

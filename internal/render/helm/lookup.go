@@ -38,7 +38,8 @@ func (e *lookupError) Error() string { return "lookup failed" }
 // explain words the failure. The query, which the server's message repeats, is
 // named only if it is public: a template can build one from a secret.
 func (e *lookupError) explain(where string, public bool) error {
-	what, cause := "an object", e.cause
+	what := "an object"
+	cause := e.cause
 	var status apierrors.APIStatus
 	switch {
 	case public:

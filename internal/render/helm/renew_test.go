@@ -13,8 +13,10 @@ func TestCertificatesAreRenewedWithoutBreakingTrust(t *testing.T) {
 	kept := secret("s", "ca: {{ b64dec $old.data.ca | quote }}", "crt: {{ b64dec $old.data.crt | quote }}", "key: {{ b64dec $old.data.key | quote }}")
 	for name, text := range map[string]string{"called every time": fresh, "reused through lookup": reuse + "{{ if $old }}\n" + kept + "{{ else }}" + fresh + "{{ end }}"} {
 		t.Run(name, func(t *testing.T) {
-			s, chart := newSite(t), files{"templates/a.yaml": text}
-			start, day := s.now, 24*time.Hour
+			s := newSite(t)
+			chart := files{"templates/a.yaml": text}
+			start := s.now
+			day := 24 * time.Hour
 			first := s.save(chart)
 			s.apply(first)
 			s.now = start.Add(19 * day)
@@ -26,7 +28,8 @@ func TestCertificatesAreRenewedWithoutBreakingTrust(t *testing.T) {
 			s.now = start.Add(21 * day)
 			second := s.save(chart)
 			s.settled(chart, second) // Before the Secret is written, too.
-			old, renewed := data(first), data(second)
+			old := data(first)
+			renewed := data(second)
 			verify(t, old["s.ca"], renewed, s.now)
 			verify(t, renewed["s.ca"], old, s.now)
 			verify(t, renewed["s.ca"], renewed, start.Add(50*day))
@@ -42,7 +45,8 @@ func TestNewNameKeepsTheCA(t *testing.T) {
 		return files{"templates/a.yaml": `{{ $ca := genCA "ca" 30 }}{{ $c := genSignedCert "web" nil (list "` + name + `") 30 $ca }}` + "\n" +
 			secret("s", "ca: {{ quote $ca.Cert }}", "crt: {{ quote $c.Cert }}", "key: {{ quote $c.Key }}")}
 	}
-	before, after := data(s.save(chart("old.shop.svc"))), data(s.save(chart("web.shop.svc")))
+	before := data(s.save(chart("old.shop.svc")))
+	after := data(s.save(chart("web.shop.svc")))
 	if before["s.ca"] != after["s.ca"] {
 		t.Error("the CA changed")
 	}

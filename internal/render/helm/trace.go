@@ -36,7 +36,8 @@ func (r *renderer) trace(ctx context.Context, release *bundle.Release, public ou
 		return generated.Probe{}, nil //nolint:nilerr // The real render has the last word.
 	}
 
-	traces, errs := make([]generated.Trace, len(base.calls)), make([]error, len(base.calls))
+	traces := make([]generated.Trace, len(base.calls))
+	errs := make([]error, len(base.calls))
 	parallel.Each(len(traces), func(i int) {
 		call := base.calls[i]
 		changed := render(call)
@@ -70,7 +71,8 @@ func (r *renderer) trace(ctx context.Context, release *bundle.Release, public ou
 func (r *renderer) places(base, changed output) []generated.Place {
 	var places []generated.Place
 	for _, name := range slices.Sorted(maps.Keys(base.files)) {
-		was, is := base.files[name], changed.files[name]
+		was := base.files[name]
+		is := changed.files[name]
 		for i := range was {
 			if len(was) == len(is) && was[i].Unstructured != is[i].Unstructured {
 				places = append(places, generated.Places(r.id(was[i]), was[i].Unstructured, is[i].Unstructured)...)

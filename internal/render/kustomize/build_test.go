@@ -227,7 +227,8 @@ func TestCorpusEqualsKustomize(t *testing.T) {
 		if err == nil && manifest.IsKustomization(entry.Name()) {
 			t.Run(path.Dir(name), func(t *testing.T) {
 				for _, o := range checkEqualsReference(t, corpus, path.Dir(name)) {
-					if compared++; o.Origin.Line == 0 {
+					compared++
+					if o.Origin.Line == 0 {
 						t.Errorf("%s has no line in %s", o.ID(), o.Origin)
 					}
 				}
@@ -298,9 +299,11 @@ func TestOwnSchemaStaysWithItsBuild(t *testing.T) {
 	custom["base/kustomization.yaml"] += "openapi: {path: schema.json}\n"
 	var all sync.WaitGroup
 	for i := range 6 {
-		f, want := plain, 1
+		f := plain
+		want := 1
 		if i%3 == 1 {
-			f, want = custom, 2
+			f = custom
+			want = 2
 		}
 		f["kustomization.yaml"] += fmt.Sprintln("#", i) // Not the same build.
 		root := f.write(t)
@@ -345,7 +348,8 @@ func TestEncrypted(t *testing.T) {
 func TestBuildStopsWaiting(t *testing.T) {
 	tree := open(t, files{"kustomization.yaml": "resources: []\n"}.write(t), ".")
 	ctx, cancel := context.WithCancelCause(t.Context())
-	cause, before := errors.New("time is up"), Runs()
+	cause := errors.New("time is up")
+	before := Runs()
 	// Holding the schema stands for a kustomize that does not return.
 	release := ownSchema()
 	go cancel(cause)

@@ -57,7 +57,8 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 }
 
 func TestSavedAnotherWay(t *testing.T) {
-	first, second := head+"data:\n  text: |\n    é/😀\n    two\n", named("b")
+	first := head + "data:\n  text: |\n    é/😀\n    two\n"
+	second := named("b")
 	clean := first + "---\n" + second
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	firstJSON := "{\n\t\"apiVersion\": \"v1\",\n\t\"kind\":\t\"ConfigMap\",\n\t\"metadata\": {\"name\": \"a\"},\n" +

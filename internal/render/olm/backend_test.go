@@ -115,7 +115,8 @@ func TestShippedServiceAndSecretOfTheSameName(t *testing.T) {
 func TestServiceName(t *testing.T) {
 	fits := strings.Repeat("a", 55)
 	wantList(t, []string{serviceName("a.b"), serviceName(fits)}, "a-b-service", fits+"-service")
-	one, other := serviceName(fits+"b"), serviceName(fits+"c")
+	one := serviceName(fits + "b")
+	other := serviceName(fits + "c")
 	if faults := validation.IsDNS1035Label(one); len(faults) > 0 || one == other {
 		t.Errorf("long names give %s and %s: %v", one, other, faults)
 	}

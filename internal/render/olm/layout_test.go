@@ -68,7 +68,8 @@ func (c *countingFS) Open(name string) (fs.File, error) {
 func TestDetectReadsLittleOfAPlainTree(t *testing.T) {
 	files := map[string]string{"z.yaml": baseCSV}
 	for i := range 1000 {
-		files[fmt.Sprintf("%d.yaml", i)], files[fmt.Sprintf("app%d/m.yaml", i%50)] = configMap, configMap
+		files[fmt.Sprintf("%d.yaml", i)] = configMap
+		files[fmt.Sprintf("app%d/m.yaml", i%50)] = configMap
 	}
 	fsys := &countingFS{FS: mapFS(files)}
 	if Detect(fsys, ".") || fsys.opened > 5 {

@@ -31,7 +31,8 @@ func TestMergeBaseAgreesWithGit(t *testing.T) {
 	}
 	defer r.Close()
 	for range 100 {
-		a, b := commits[random.IntN(len(commits))], commits[random.IntN(len(commits))]
+		a := commits[random.IntN(len(commits))]
+		b := commits[random.IntN(len(commits))]
 		want := strings.Fields(repo.Git("merge-base", "--all", a, b))
 		if got, err := r.MergeBase(t.Context(), a, b); err != nil || !slices.Contains(want, got.String()) {
 			t.Errorf("%.7s and %.7s: got %s (%v), want one of %v", a, b, got, err, want)

@@ -31,7 +31,8 @@ func must(t *testing.T, err error) {
 
 func connect(t *testing.T) (*cluster.Cluster, *kube.Client) {
 	t.Helper()
-	cfg, namespace := controlplane.Shared(t).Config, strings.ToLower(t.Name())
+	cfg := controlplane.Shared(t).Config
+	namespace := strings.ToLower(t.Name())
 	c, err := cluster.Connect(cfg, namespace)
 	must(t, err)
 	return c, kube.New(t, cfg, namespace)
@@ -77,7 +78,8 @@ func TestAnotherWriterIsNotOverwritten(t *testing.T) {
 	must(t, ours.Save(t.Context(), c))
 
 	theirs := load(t, c)
-	theirs.Repository, ours.Repository = "theirs", "ours again"
+	theirs.Repository = "theirs"
+	ours.Repository = "ours again"
 	must(t, theirs.Save(t.Context(), c))
 	if err := ours.Save(t.Context(), c); !errors.Is(err, ErrChanged) {
 		t.Errorf("got %v, want ErrChanged", err)

@@ -87,7 +87,8 @@ func TestBundleWithoutCertificatesReadsNothing(t *testing.T) {
 func TestRenewalRollsOnceAndLeavesTheCABundle(t *testing.T) {
 	w := newWorld(t, operator)
 	w.does("certificate issued")
-	old, version := w.leaf(), w.Get(webhookRef).GetResourceVersion()
+	old := w.leaf()
+	version := w.Get(webhookRef).GetResourceVersion()
 	w.wait(2*aYear/3 - time.Hour)
 	w.does()
 	w.wait(2 * time.Hour)
@@ -163,7 +164,8 @@ func TestFightOverTheSecretEnds(t *testing.T) {
 
 func TestExpiryAndRotationAreNoFight(t *testing.T) {
 	w := newWorld(t, service)
-	w.in.Options.Validity, w.in.Options.Overlap = 10*time.Minute, time.Second
+	w.in.Options.Validity = 10 * time.Minute
+	w.in.Options.Overlap = time.Second
 	w.does("certificate issued")
 	for range replacements.Times + 1 {
 		w.wait(11 * time.Minute)
@@ -181,7 +183,8 @@ func TestExpiryAndRotationAreNoFight(t *testing.T) {
 func TestDamagedCAIsRefusedUntilItIsGivenUp(t *testing.T) {
 	w := newWorld(t, operator)
 	w.does("certificate issued")
-	old, key := w.leaf(), w.secret("tls" + caSuffix).Data[caKeyKey]
+	old := w.leaf()
+	key := w.secret("tls" + caSuffix).Data[caKeyKey]
 	for _, bad := range [][]byte{[]byte("garbage"), old.KeyPEM, nil} {
 		w.setKey("tls"+caSuffix, caKeyKey, bad)
 		out := w.refuses("the CA is damaged")
@@ -217,7 +220,8 @@ func TestRacingWritersEndWithOneCA(t *testing.T) {
 	w := newWorld(t, operator)
 	race := func() {
 		t.Helper()
-		plans, errs := []Result{w.plan(), w.plan(), w.plan()}, make(chan error)
+		plans := []Result{w.plan(), w.plan(), w.plan()}
+		errs := make(chan error)
 		for _, plan := range plans {
 			go func() { errs <- run(t.Context(), plan.Tasks[0]) }()
 		}

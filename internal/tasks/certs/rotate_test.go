@@ -71,7 +71,8 @@ func TestAgeingAndExpiredCAsAreRotated(t *testing.T) {
 func TestCallerOutsideTheBundleHoldsTheSwitch(t *testing.T) {
 	w := newWorld(t, operator)
 	w.does("certificate issued")
-	outsider, ref := with(webhook, "{name: $NS}", "{name: $NS-outsider}"), webhookRef+"-outsider"
+	outsider := with(webhook, "{name: $NS}", "{name: $NS-outsider}")
+	ref := webhookRef + "-outsider"
 	old := w.trusted(webhookRef)
 	w.Apply("kubectl", trusting(outsider, old...))
 	w.rotate()

@@ -114,7 +114,8 @@ func (w *world) as(user *controlplane.Identity) {
 	w.t.Helper()
 	c, err := cluster.Connect(user.Config, "")
 	w.check(err)
-	w.in.Cluster, w.in.Reader = c, c
+	w.in.Cluster = c
+	w.in.Reader = c
 }
 
 func (w *world) commit(git string) {
@@ -154,7 +155,8 @@ type outcomeOfSync struct {
 func (w *world) sync() (out outcomeOfSync) {
 	w.t.Helper()
 	for range 8 {
-		out.Result, out.refused = w.plan(), nil
+		out.Result = w.plan()
+		out.refused = nil
 		w.applyUnheld(out.Result)
 		finished := true
 		for _, t := range out.Tasks {

@@ -45,7 +45,8 @@ func TestLossAtAnUnservedVersionIsFoundByRun(t *testing.T) {
 	w.create("v1alpha1", 0, 2, british)
 	w.install(widgets.CRD("v1alpha1- size colour", "v1* size"))
 	r := w.plan(colourless)
-	if w.wantText(r.Task.Details, "loss was not checked: v1alpha1 is not served"); r.Task.Refusal != nil || !r.Unchecked {
+	w.wantText(r.Task.Details, "loss was not checked: v1alpha1 is not served")
+	if r.Task.Refusal != nil || !r.Unchecked {
 		t.Fatalf("got %+v", r)
 	}
 	w.wantText(w.sync(colourless), "would lose spec.colour in 2 of 2 objects")
@@ -108,7 +109,8 @@ func TestPlanSaysWhatItMayNotRead(t *testing.T) {
 	w.create("v1alpha1", 0, 1, british)
 	w.connect(w.cp.User(t, w.Namespace+"-stranger").Config)
 	r := w.plan(colourless)
-	if w.wantText(r.Task.Details, "loss was not checked", "forbidden"); !r.Unchecked || r.Task.Refusal != nil {
+	w.wantText(r.Task.Details, "loss was not checked", "forbidden")
+	if !r.Unchecked || r.Task.Refusal != nil {
 		t.Fatalf("got %+v", r)
 	}
 	if r := w.plan(widgets.CRD("v1alpha1* size colour shape")); r.Task != nil || r.Unchecked {
@@ -157,7 +159,8 @@ func TestAllowedLossIsBackedUp(t *testing.T) {
 	kube.Eventually(t, "colour is back", func() bool { return w.TryApply("owner", widgets.Object("v1", "w0", "size: s0, colour: later")) == nil })
 	w.must(w.sync(colourless))
 	colours, err := w.saved()
-	if w.must(err); !slices.Equal(colours, []string{"c0", huge, "later"}) {
+	w.must(err)
+	if !slices.Equal(colours, []string{"c0", huge, "later"}) {
 		t.Fatalf("saved %.40q", colours)
 	}
 
@@ -168,7 +171,8 @@ func TestAllowedLossIsBackedUp(t *testing.T) {
 		}
 	}
 	colours, err = w.saved()
-	if w.wantText(err, "is damaged", "is missing"); !slices.Equal(colours, []string{"later"}) {
+	w.wantText(err, "is damaged", "is missing")
+	if !slices.Equal(colours, []string{"later"}) {
 		t.Fatalf("beside a damaged backup, got %.40q", colours)
 	}
 }

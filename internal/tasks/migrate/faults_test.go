@@ -178,7 +178,8 @@ func TestPagesExpiredTokensAndFaults(t *testing.T) {
 		return next.RoundTrip(r)
 	})
 	incoming := widgets.CRD("v1* size color")
-	if w.must(w.sync(incoming)); continued.Load() < 3 {
+	w.must(w.sync(incoming))
+	if continued.Load() < 3 {
 		t.Errorf("only %d pages followed a first", continued.Load())
 	}
 	w.connect(w.cp.Config)
@@ -192,7 +193,8 @@ func (w *world) admit(kind string, response func() object.Map) {
 		var review object.Map
 		_ = json.NewDecoder(r.Body).Decode(&review)
 		answer := response()
-		answer["uid"], review["response"] = object.At(review, "request", "uid"), answer
+		answer["uid"] = object.At(review, "request", "uid")
+		review["response"] = answer
 		calls.Add(1)
 		rw.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(rw).Encode(review)

@@ -54,7 +54,8 @@ func TestLaggingAPIServer(t *testing.T) {
 		w.connect(cfg)
 		mark := w.cp.Mark()
 		err := w.once(t.Context(), onlyV1)
-		if w.wantText(err, "lags behind to store objects as v1"); !problem.Waiting(err) {
+		w.wantText(err, "lags behind to store objects as v1")
+		if !problem.Waiting(err) {
 			t.Fatal("that is not a wait")
 		}
 		if writes := w.cp.Requests(t, mark, w.user.Name).For("widgets").Writes(); len(writes) > 0 {
@@ -76,7 +77,9 @@ func TestLaggingAPIServer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, behind := begin(t)
 			var mu sync.Mutex
-			rewritten, lists, done := false, 0, false
+			rewritten := false
+			lists := 0
+			done := false
 			w.intercept(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 				mu.Lock()
 				if rewritten = rewritten || writesWidget(r); rewritten && r.URL.Query().Has("limit") {

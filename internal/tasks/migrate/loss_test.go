@@ -104,7 +104,8 @@ func drawValue(t *rapid.T, s object.Map) any {
 func TestWhateverIsPrunedIsForeseenAndNamed(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		spec := drawSchema(t, 3)
-		from, to := schemaWith(t, spec), schemaWith(t, drawSchema(t, 3))
+		from := schemaWith(t, spec)
+		to := schemaWith(t, drawSchema(t, 3))
 		before := object.Map{"spec": drawValue(t, spec)}
 		from.Prune(before)
 		after := runtime.DeepCopyJSON(before)

@@ -180,7 +180,8 @@ func TestIncomingOperatorComesFirst(t *testing.T) {
 	w.assists = false
 
 	r := w.plan(incoming)
-	if w.wantText(r.Task.Details, "loss was not checked"); len(r.Task.Needs) > 0 {
+	w.wantText(r.Task.Details, "loss was not checked")
+	if len(r.Task.Needs) > 0 {
 		t.Fatalf("needs %v before v1 is served", r.Task.Needs)
 	}
 	w.wantText(runTask(t.Context(), r), "waits for the incoming operator")
@@ -203,7 +204,8 @@ func TestAssistLeavesTheApplyToTheNeighbour(t *testing.T) {
 	w.must(w.sync(onlyV1))
 	w.WantField(theCRD, ".spec.versions[*].name", "v1alpha1 v1")
 	r := w.plan(onlyV1)
-	if w.wantText(r.Warnings, "neighbour has yet to apply"); r.Task != nil || !w.unfinished() {
+	w.wantText(r.Warnings, "neighbour has yet to apply")
+	if r.Task != nil || !w.unfinished() {
 		t.Fatalf("task %+v, record %t", r.Task, w.unfinished())
 	}
 
@@ -227,7 +229,8 @@ func TestNowMendsAManualMigration(t *testing.T) {
 	})
 
 	out, err := Now(t.Context(), w.Cluster, Request{CRD: w.name()})
-	if w.must(err); out.Objects != 2 || out.Version != "v1" {
+	w.must(err)
+	if out.Objects != 2 || out.Version != "v1" {
 		t.Fatalf("got %+v", out)
 	}
 	w.wantDone(onlyV1, "v1", 2, british)

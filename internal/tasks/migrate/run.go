@@ -61,7 +61,7 @@ func (m *migration) repeat(ctx context.Context, round func(context.Context) erro
 			return err
 		}
 	}
-	return problem.Waitf("waits for the CRD to settle: %w", err)
+	return problem.Waitf("waits for others to stop changing the CRD: %w", err)
 }
 
 // overtaken reports whether a change to the CRD explains err. Another process on

@@ -33,7 +33,8 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "6"); err != nil {
 		panic(err)
 	}
-	drainTime, lagTimeout = 50*time.Millisecond, time.Second
+	drainTime = 50 * time.Millisecond
+	lagTimeout = time.Second
 	controlplane.MainWith(m, controlplane.Options{NoControllers: true})
 }
 
@@ -133,12 +134,14 @@ func (w *world) plan(incoming string) Result {
 }
 
 func (w *world) tryPlan(ctx context.Context, incoming *unstructured.Unstructured) (Result, error) {
-	in, crds := w.Input, w.Cluster.Dynamic.Resource(crdResource)
+	in := w.Input
+	crds := w.Cluster.Dynamic.Resource(crdResource)
 	var err error
 	if in.Live, err = w.Dynamic.Resource(crdResource).Get(ctx, w.name(), metav1.GetOptions{}); err != nil {
 		return Result{}, err
 	}
-	in.Incoming, in.Unfinished = incoming, w.unfinished()
+	in.Incoming = incoming
+	in.Unfinished = w.unfinished()
 	if w.assists {
 		return Assist(ctx, in)
 	}

@@ -161,7 +161,9 @@ func (s *Session) addClock(funcs, lib template.FuncMap) {
 		t, err := moment(v)
 		return lib["dateInZone"].(func(string, any, string) string)(layout, t, zone), err
 	}
-	funcs["now"], funcs["dateInZone"], funcs["date_in_zone"] = now, inZone, inZone
+	funcs["now"] = now
+	funcs["dateInZone"] = inZone
+	funcs["date_in_zone"] = inZone
 	funcs["date"] = func(layout string, v any) (string, error) { return inZone(layout, v, "UTC") }
 	funcs["htmlDate"] = func(v any) (string, error) { return inZone(time.DateOnly, v, "UTC") }
 	funcs["htmlDateInZone"] = func(v any, zone string) (string, error) { return inZone(time.DateOnly, v, zone) }

@@ -38,7 +38,8 @@ func (s *Store) Match(p Probe) {
 		if len(t.Places) > 0 {
 			sl := &slot{Trace: t}
 			sl.fields, sl.contexts = marks(t.Places)
-			slots, s.slots[t.Call] = append(slots, sl), sl
+			slots = append(slots, sl)
+			s.slots[t.Call] = sl
 		}
 	}
 	type pair struct {
@@ -60,7 +61,8 @@ func (s *Store) Match(p Probe) {
 	slices.SortStableFunc(pairs, func(a, b pair) int { return slices.Compare(b.score, a.score) })
 	for _, m := range pairs {
 		if m.slot.entry == nil && !m.entry.claimed {
-			m.slot.entry, m.entry.claimed = m.entry, true
+			m.slot.entry = m.entry
+			m.entry.claimed = true
 			s.move(m.entry, m.slot, p.LookedUp)
 		}
 	}
@@ -80,7 +82,9 @@ func (s *Store) move(e *entry, sl *slot, lookedUp bool) {
 		return
 	}
 	s.dirty = s.dirty || !slices.Equal(sl.fields, e.Fields) || !slices.Equal(sl.contexts, e.Contexts)
-	e.Call, e.Fields, e.Contexts = sl.Call, sl.fields, sl.contexts
+	e.Call = sl.Call
+	e.Fields = sl.fields
+	e.Contexts = sl.contexts
 }
 
 // entryFor returns the entry for a call, which is empty if the value is new.

@@ -36,7 +36,8 @@ var (
 
 // Places returns the fields in which two renders of the object id differ.
 func Places(id object.ID, base, changed *unstructured.Unstructured) []Place {
-	was, is := chart.Fields(base), chart.Fields(changed)
+	was := chart.Fields(base)
+	is := chart.Fields(changed)
 	var places []Place
 	names := slices.Sorted(maps.Keys(was))
 	for _, field := range names {

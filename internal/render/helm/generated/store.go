@@ -91,7 +91,9 @@ func (s *Store) answer(call Call, r recipe) (value, error) {
 	if err != nil || v.Text == "" {
 		return v, err
 	}
-	e.value, e.Inputs, e.Days = v, r.inputs, r.days
+	e.value = v
+	e.Inputs = r.inputs
+	e.Days = r.days
 	s.note(verb, e)
 	return v, nil
 }
