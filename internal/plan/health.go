@@ -45,7 +45,10 @@ func (p *pass) verdict(ctx context.Context, d *draft) health.Verdict {
 	if d.ID.Is(object.Job) {
 		if verdict.Final && e.Failure == "" {
 			e.Failure = verdict.Reason
-			p.view.Wake()
+			// A refused plan records nothing, and so would ask for passes without end.
+			if p.plan.Refusal == nil {
+				p.view.Wake()
+			}
 		}
 		e.Unfinished = !verdict.Ready
 	}

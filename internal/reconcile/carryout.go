@@ -3,6 +3,7 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -39,6 +40,10 @@ func (p *pass) carryOut(ctx context.Context, gate func() error) error {
 	}
 	p.reportSteps(p.plan.Steps)
 	p.reportSteps(p.plan.Tasks)
+	// A provisional render that has nothing to write says nothing of the real one.
+	if p.deferred != nil && p.rendering.provisional && len(r.Errors)+len(r.Waiting) == 0 {
+		r.add(fmt.Errorf("bundle %s %w", p.name, p.deferred))
+	}
 	applied := current && !r.Wrote && len(r.Errors)+len(r.Waiting) == 0
 	p.judge(applied)
 	p.standing.ready = applied && r.Health != result.Unhealthy

@@ -98,7 +98,7 @@ func (l *looping) run(ctx context.Context) {
 
 func (l *looping) makePlan(ctx context.Context, in plan.Input) (*plan.Plan, error) {
 	if in.Verify {
-		if err := l.tenure.checkStored(ctx); err != nil {
+		if err := l.tenure.restore(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -209,7 +209,7 @@ func (p *pass) latest(ctx context.Context, b *bundle.Bundle, since time.Time) er
 	switch {
 	case rev.upstream == nil:
 		return nil
-	case b != p.rendering.latest || !rev.siblings.AllRendered():
+	case b != p.rendering.latest:
 		return problem.Waitf("waits for a fresh look at the source: its newest revision cannot be used")
 	}
 	return rev.upstream.unchanged(ctx, p.life, since)

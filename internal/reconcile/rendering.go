@@ -16,6 +16,8 @@ type rendering struct {
 	// latest is rev's bundle, or a later render of it.
 	latest  *bundle.Bundle
 	expires time.Time
+	// provisional is set while latest is a chart's render from before its dependencies were in.
+	provisional bool
 	// fallback, if set, stays in force while latest fails or is refused.
 	fallback *bundle.Bundle
 }
@@ -27,10 +29,12 @@ func (r *rendering) follow(rev *revision) {
 	// It was rendered before its dependencies were in place, or only to be shown.
 	if b := r.latest; len(b.Spec.DependsOn) > 0 || b.Release != nil && b.Release.Blind {
 		r.invalidate()
+		r.provisional = r.readsCluster()
 	}
 }
 
 func (r *rendering) take(b *bundle.Bundle) {
+	r.provisional = false
 	r.latest = b
 	r.expires = b.Expires
 }

@@ -101,6 +101,11 @@ func (r Revision) alone(only string) string {
 	return only
 }
 
+// sameFiles reports whether two revisions are renders of one version of the source.
+func (rev *revision) sameFiles(other *revision) bool {
+	return rev.upstream != nil && other.upstream != nil && rev.upstream.version == other.upstream.version
+}
+
 // dependencies lists the bundles that b depends on, directly or not.
 func (rev *revision) dependencies(b *bundle.Bundle) []string {
 	names := slices.Clone(b.Spec.DependsOn)

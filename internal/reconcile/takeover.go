@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -42,7 +43,8 @@ func (p *pass) catchUp(ctx context.Context) error {
 	if state == nil {
 		return nil
 	}
-	return p.tenure.save(ctx) // A render reads what is stored.
+	// A render reads what is stored.
+	return cmp.Or(p.tenure.restore(ctx), p.tenure.save(ctx))
 }
 
 // refuseRollback makes sure, after taking a Lease, that our revision is not older
@@ -57,7 +59,9 @@ func (p *pass) refuseRollback(ctx context.Context) error {
 	if source == nil || !mayBeNewer(last, r.latest.Revision, source.fetched) {
 		return nil
 	}
-	return source.unchanged(ctx, p.life, source.justNow())
+	// It stays, so that a later pass takes the answer of a source that is slow.
+	p.tenure.askedAt = cmp.Or(p.tenure.askedAt, source.justNow())
+	return source.unchanged(ctx, p.life, p.tenure.askedAt)
 }
 
 // knows reports whether the last holder tried or completed the given revision.

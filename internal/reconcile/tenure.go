@@ -24,6 +24,8 @@ type tenure struct {
 	tries int
 	// verified is set once it is known that we would undo no work of the last holder's.
 	verified bool
+	// askedAt is the earliest look at the source that can tell so, or zero.
+	askedAt time.Time
 
 	// inventory is nil until it is loaded.
 	inventory *inventory.Inventory
@@ -37,6 +39,7 @@ func (t *tenure) acquire(ctx, life context.Context) (err error) {
 	t.ctx = nil
 	t.inventory = nil
 	t.verified = false
+	t.askedAt = time.Time{}
 	t.tries++
 	if t.lock == nil {
 		if t.lock, err = lease.New(t.cluster, t.name, t.duration); err != nil {
@@ -66,13 +69,17 @@ func loadInventory(ctx context.Context, c *cluster.Cluster, name string) (*inven
 	return cmp.Or(stored, inventory.New(name)), nil
 }
 
-// checkStored has the next save write the inventory afresh, if someone has deleted it.
-func (t *tenure) checkStored(ctx context.Context) error {
-	stored, err := inventory.Load(ctx, t.cluster, t.name)
-	if err == nil && stored == nil {
-		t.inventory.Forget()
+// restore writes the inventory afresh, if someone has deleted it.
+func (t *tenure) restore(ctx context.Context) error {
+	if t.inventory.Stored().UID == "" {
+		return nil
 	}
-	return err
+	stored, err := inventory.Load(ctx, t.cluster, t.name)
+	if err != nil || stored != nil {
+		return err
+	}
+	t.inventory.Forget()
+	return t.save(ctx)
 }
 
 func (t *tenure) save(ctx context.Context) error {

@@ -70,10 +70,12 @@ func (w *worker) step(ctx context.Context) *pass {
 	w.pulse.beat()
 	defer w.pulse.rest()
 	if rev := w.next.Load(); rev != w.rendering.rev {
-		w.rendering.follow(rev)
 		// A commit may be what mends a failure, and its health is its own.
-		w.backoff = backoff{}
-		w.settling = settling{}
+		if !rev.sameFiles(w.rendering.rev) {
+			w.backoff = backoff{}
+			w.settling = settling{}
+		}
+		w.rendering.follow(rev)
 	}
 	p := w.newPass()
 	p.run(ctx)

@@ -87,6 +87,7 @@ func (r *recipe) addChart(name string) (err error) {
 	in := helm.Input{FS: r.tree.FS, Path: name, Dir: r.dir, Spec: r.base.Spec, Options: r.opts.Chart}
 	if r.config == "" {
 		in = withLocalValues(in, r.tree)
+		_, r.readsLocal = in.FS.(withLocal)
 	}
 	r.chart, err = helm.Load(in)
 	return err

@@ -26,6 +26,8 @@ type recipe struct {
 	chart   *helm.Chart
 	patches []patchFile
 	used    manifest.Budget
+	// readsLocal is set if values come from outside the source, where no commit tells of a change.
+	readsLocal bool
 }
 
 // patchFile is the text of one entry of a bundle's patches.
@@ -60,7 +62,7 @@ func (l *loader) render(ctx context.Context, spec config.Bundle, kept *recipe, c
 				return err
 			}
 		}
-		if r.chart != nil && r.base.Expires.IsZero() {
+		if r.chart != nil && r.base.Expires.IsZero() && !r.readsLocal {
 			kept = r
 		}
 		b, err = r.make(ctx, connect)
