@@ -28,8 +28,10 @@ type Bundle struct {
 	Patches   []Patch     `json:"patches,omitempty"`
 	Ignore    []Ignore    `json:"ignore,omitempty"`
 	Ready     []ReadyRule `json:"ready,omitempty"`
-	// AllowDataLoss names the CRDs whose upgrade may drop values, after a backup.
+	// AllowDataLoss names the CRDs, or as CRD:FIELD their fields, whose values an
+	// upgrade may drop, after a backup.
 	AllowDataLoss []string `json:"allowDataLoss,omitempty"`
+	Moves         []Move   `json:"moves,omitempty"`
 	// ServiceAccount, as NAMESPACE/NAME or a NAME in Namespace, is impersonated
 	// for everything the bundle does outside the state namespace.
 	ServiceAccount string `json:"serviceAccount,omitempty"`

@@ -26,6 +26,7 @@ var (
 	Deployment         = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	Job                = schema.GroupKind{Group: "batch", Kind: "Job"}
 	MutatingWebhooks   = schema.GroupKind{Group: admissionGroup, Kind: "MutatingWebhookConfiguration"}
+	MutatingPolicy     = schema.GroupKind{Group: admissionGroup, Kind: "MutatingAdmissionPolicy"}
 	Namespace          = schema.GroupKind{Kind: "Namespace"}
 	Pod                = schema.GroupKind{Kind: "Pod"}
 	PriorityClass      = schema.GroupKind{Group: "scheduling.k8s.io", Kind: "PriorityClass"}
@@ -37,6 +38,7 @@ var (
 	Service            = schema.GroupKind{Kind: "Service"}
 	ServiceAccount     = schema.GroupKind{Kind: "ServiceAccount"}
 	StatefulSet        = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	ValidatingPolicy   = schema.GroupKind{Group: admissionGroup, Kind: "ValidatingAdmissionPolicy"}
 	ValidatingWebhooks = schema.GroupKind{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration"}
 	Volume             = schema.GroupKind{Kind: "PersistentVolume"}
 )
@@ -46,6 +48,15 @@ func (id ID) IsRBAC() bool { return id.Group == rbacGroup }
 
 // IsWebhooks reports whether the object is an admission webhook configuration.
 func (id ID) IsWebhooks() bool { return id.Is(ValidatingWebhooks) || id.Is(MutatingWebhooks) }
+
+// AdmissionRules returns the rules of an admission policy, or of all the webhooks of a configuration.
+func AdmissionRules(m Map) []Map {
+	rules := MapsAt(m, "spec", "matchConstraints", "resourceRules")
+	for _, webhook := range MapsAt(m, "webhooks") {
+		rules = append(rules, MapsAt(webhook, "rules")...)
+	}
+	return rules
+}
 
 // builtinGroups lists the groups that kube-apiserver serves itself, each with
 // its cluster-scoped kinds.

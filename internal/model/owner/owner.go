@@ -84,6 +84,17 @@ func Applied(meta *metav1.ObjectMeta, bundle string) bool {
 	return bundle != "" && meta.Labels[object.BundleLabel] == bundle && entryOf(meta, bundle) >= 0
 }
 
+// NeighbourManagers returns the field managers through which Argo CD or Flux applies the object.
+func NeighbourManagers(id object.ID, meta *metav1.ObjectMeta) []string {
+	var managers []string
+	for _, e := range meta.ManagedFields {
+		if slices.ContainsFunc(neighbours, func(n neighbour) bool { return n.applied(id.Group, e) }) {
+			managers = append(managers, e.Manager)
+		}
+	}
+	return managers
+}
+
 // entryOf returns the index of a bundle's server-side apply in managedFields, or -1.
 func entryOf(meta *metav1.ObjectMeta, bundle string) int {
 	manager := object.Manager(bundle)

@@ -1,5 +1,5 @@
 // Package task is the contract between the planner and the packages that add
-// work other than an apply to a plan: certificates, CRD migration and charts.
+// work other than an apply to a plan: certificates, CRD migration, charts and webhooks.
 //
 // Reconciling is level-triggered. Each pass plans from the cluster's state and
 // does what can be done now; what must wait is planned again by a later pass.
@@ -31,6 +31,7 @@ const (
 	Migration   Kind = "migration"
 	Generated   Kind = "generated-values"
 	Hook        Kind = "hook"
+	Webhook     Kind = "webhook"
 )
 
 // Task is one step of a plan that is not the apply or prune of an object.
@@ -59,22 +60,31 @@ type Task struct {
 
 	// Refusal, if set, is why the task will not run. It still holds.
 	Refusal error
+	// Expected, if set, is a refusal that only the task's first steps can make sure of.
+	// A preview shows it.
+	Expected error
 
+	// Stages are the steps that Run begins with, for tasks that must go together: each
+	// ends a stage before any begins the next, or its Run.
+	Stages []Stage
 	// Run does the work, and must be safe to kill and to repeat. An error from
 	// problem.Waitf, or a transient one, has it planned and tried again. It
 	// reports on long work through progress.
 	Run func(ctx context.Context, progress func(string)) (Result, error)
 }
 
+// Stage is a part of a Task's work. Its errors are as those of Run.
+type Stage func(ctx context.Context, progress func(string)) error
+
 // Traits say how a Task must be scheduled.
 type Traits struct {
 	// Upkeep is work that time calls for, not a commit. It runs whatever git's
 	// changes wait for.
 	Upkeep bool
-	// AppliesObject is set if the task puts in git's version of Object itself.
-	// It then waits for all that this apply would wait for, and what it Needs is
+	// ActsForObject is set if the task puts in git's version of Object itself, or is
+	// the first half of that. It then waits for all that this apply would wait for, and what it Needs is
 	// written ahead of Object.
-	AppliesObject bool
+	ActsForObject bool
 	// Costly tasks run one at a time, and one that has to wait is not tried
 	// again before the bundle's backoff allows.
 	Costly bool

@@ -73,6 +73,13 @@ var refusals = []struct{ text, want string }{
 	{head + "- {name: a, path: a, ignore: [{kind: Pod}]}\n", ":4: an ignore rule needs a path or a manager"},
 	{head + "- name: a\n  path: a\n  ignore:\n  - kind: Pod\n    path: 'spec.x[name='\n", "evenkeel.yaml:8: "},
 	{head + "- {name: a, path: a, ready: [{kind: Pod}]}\n", ":4: a ready rule needs"},
+	{head + "- {name: a, path: a, allowDataLoss: ['a.b:']}\n", `:4: allowing the loss of "a.b:"`},
+	{head + "- {name: a, path: a, moves: [{crd: a.b, from: spec.a}]}\n", ":4: a move needs crd, from and to"},
+	{head + "- {name: a, path: a, moves: [{crd: Widget, from: spec.a, to: spec.b}]}\n", `:4: "Widget" is not the name of a CRD`},
+	{head + "- {name: a, path: a, moves: [{crd: a.b, from: spec.a, to: spec.a.b}]}\n", "one is, or lies inside, the other"},
+	{head + "- {name: a, path: a, moves: [{crd: a.b, from: status.a, to: spec.a}]}\n", "status are not moved"},
+	{head + "- {name: a, path: a, moves: [{crd: a.b, from: 'spec.a[*].x', to: 'spec.b[*].x'}]}\n", "after the point where they part"},
+	{head + "- {name: a, path: a, moves: [" + strings.Repeat("{}, ", 201) + "]}\n", ":4: 201 moves are more than the limit of 200"},
 	{head + "- {name: a, path: a, serviceAccount: deployer}\n", `:4: invalid serviceAccount "deployer"`},
 }
 

@@ -57,8 +57,36 @@ func checkSettings(b config.Bundle, fail report) {
 			fail(errors.New("a ready rule needs a kind and a condition"), "ready", strconv.Itoa(i))
 		}
 	}
+	for i, entry := range b.AllowDataLoss {
+		if _, _, err := config.ParseLoss(entry); err != nil {
+			fail(err, "allowDataLoss", strconv.Itoa(i))
+		}
+	}
+	checkMoves(b.Moves, fail)
 	if b.ServiceAccount != "" {
 		checkServiceAccount(b, fail)
+	}
+}
+
+// maxMoves is the most moves of one bundle. Each is tried on every object of its CRD.
+const maxMoves = 200
+
+func checkMoves(moves []config.Move, fail report) {
+	if len(moves) > maxMoves {
+		fail(problem.Hint(fmt.Errorf("%d moves are more than the limit of %d", len(moves), maxMoves), "remove those whose upgrade is over"), "moves")
+		return
+	}
+	for i, m := range moves {
+		_, err := fields.ParseMove(m.From, m.To)
+		switch {
+		case m.CRD == "" || m.From == "" || m.To == "":
+			err = errors.New("a move needs crd, from and to")
+		case !strings.Contains(m.CRD, ".") || len(validation.IsDNS1123Subdomain(m.CRD)) > 0:
+			err = problem.Hint(fmt.Errorf("%q is not the name of a CRD", m.CRD), "write PLURAL.GROUP, as `kubectl get crds` does")
+		}
+		if err != nil {
+			fail(err, "moves", strconv.Itoa(i))
+		}
 	}
 }
 
