@@ -104,6 +104,15 @@ linters:
             - github.com/evenkeel-dev/evenkeel/internal/tasks/release
             - github.com/evenkeel-dev/evenkeel/internal/kube
             - github.com/evenkeel-dev/evenkeel/internal/state
+        webhook:
+          list-mode: lax
+          files: ["**/internal/tasks/webhook/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/evenkeel-dev/evenkeel/internal/model
+            - github.com/evenkeel-dev/evenkeel/internal/parallel
+            - github.com/evenkeel-dev/evenkeel/internal/kube
+            - github.com/evenkeel-dev/evenkeel/internal/state
         plan:
           list-mode: lax
           files: ["**/internal/plan/**", "!$test"]

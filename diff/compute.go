@@ -11,6 +11,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/handoff"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
@@ -32,7 +33,8 @@ type Options struct {
 	AllowMassPrune bool
 	// Adopt takes over objects that belong to another bundle or tool.
 	Adopt bool
-	// AllowDataLoss names the CRDs whose upgrade may drop values, after a backup.
+	// AllowDataLoss names the CRDs, or as CRD:FIELD their fields, whose values an
+	// upgrade may drop, after a backup.
 	AllowDataLoss []string
 	// Verify compares every object, even one whose metadata shows no change.
 	Verify bool
@@ -49,6 +51,9 @@ func (o Options) request(cfg *rest.Config) (*reconcile.Request, error) {
 	}
 	if cfg == nil {
 		return nil, errors.New("no cluster to compare with: the rest.Config is nil")
+	}
+	if err := config.CheckLosses(o.AllowDataLoss); err != nil {
+		return nil, err
 	}
 	opts := reconcile.Options{Only: o.Only, Verify: o.Verify, ReadOnly: o.ReadOnly, Options: plan.Options{
 		Adopt: o.Adopt, AllowMassPrune: o.AllowMassPrune, AllowDataLoss: o.AllowDataLoss,

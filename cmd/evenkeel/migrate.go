@@ -12,13 +12,14 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/migrate"
 )
 
 func (a *app) migrateCommand() *cobra.Command {
-	var allowed []string
+	var allowDataLoss []string
 	var showBackup bool
 	var timeout time.Duration
 	cmd := &cobra.Command{
@@ -33,7 +34,7 @@ func (a *app) migrateCommand() *cobra.Command {
 
 sync and run do this by themselves when a new CRD needs it.`,
 		Example: `  evenkeel migrate widgets.example.com
-  evenkeel migrate widgets.example.com --allow-data-loss=widgets.example.com
+  evenkeel migrate widgets.example.com --allow-data-loss=widgets.example.com:spec.colour
   evenkeel migrate widgets.example.com --show-backup > widgets.yaml`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -45,6 +46,10 @@ sync and run do this by themselves when a new CRD needs it.`,
 			if timeout <= 0 {
 				return usageError(cmd, errors.New("--timeout must be more than zero"))
 			}
+			allowed, err := config.AllowedLosses(name, allowDataLoss)
+			if err != nil {
+				return err
+			}
 			c, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
@@ -54,11 +59,11 @@ sync and run do this by themselves when a new CRD needs it.`,
 			if showBackup {
 				return a.showBackup(ctx, c, name)
 			}
-			return a.migrate(ctx, c, migrate.Request{CRD: name, AllowDataLoss: slices.Contains(allowed, name)})
+			return a.migrate(ctx, c, migrate.Request{CRD: name, Allowed: allowed})
 		},
 	}
-	cmd.Flags().StringSliceVar(&allowed, "allow-data-loss", nil, "`CRDs` whose migration may drop values, after a backup")
-	cmd.Flags().BoolVar(&showBackup, "show-backup", false, "migrate nothing; print the objects that were saved before an allowed loss")
+	cmd.Flags().StringSliceVar(&allowDataLoss, "allow-data-loss", nil, "`CRDs`, or CRD:FIELD, whose values the migration may drop, after a backup")
+	cmd.Flags().BoolVar(&showBackup, "show-backup", false, "migrate nothing; print the objects that were saved before an allowed loss or a move")
 	timeoutFlag(cmd, &timeout)
 	a.outputFlag(cmd, "text", "json")
 	return cmd

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 	"github.com/evenkeel-dev/evenkeel/internal/state/lease"
@@ -26,7 +27,7 @@ func (p *planFlags) register(cmd *cobra.Command) {
 	choiceFlag(cmd, f, &p.drift, "drift", "", "what to do when someone changes a field that git sets", "repair", "report")
 	f.BoolVar(&o.AllowMassPrune, "allow-mass-prune", false, "accept an empty render, or a prune of more than half a bundle and more than 10 objects")
 	f.BoolVar(&o.Adopt, "adopt", false, "take over objects from another bundle, Argo CD, Flux or Helm, or a bundle from another repository")
-	f.StringSliceVar(&o.AllowDataLoss, "allow-data-loss", nil, "`CRDs` whose upgrade may drop values, after a backup")
+	f.StringSliceVar(&o.AllowDataLoss, "allow-data-loss", nil, "`CRDs`, or CRD:FIELD, whose values an upgrade may drop, after a backup")
 	f.BoolVar(&o.Assist, "assist", false, "leave applying to Argo CD or Flux; only issue certificates and migrate stored versions")
 	f.DurationVar(&o.Certs.Validity, "cert-validity", certs.DefaultValidity, "life of a serving certificate")
 	f.DurationVar(&o.Certs.CAValidity, "ca-validity", certs.DefaultCAValidity, "life of a CA")
@@ -72,6 +73,9 @@ func (p *planFlags) options(cmd *cobra.Command, only string) (reconcile.Options,
 	}
 	if o.Certs.Overlap == 0 {
 		o.Certs.Overlap = time.Nanosecond // Zero would mean the default.
+	}
+	if err := config.CheckLosses(o.AllowDataLoss); err != nil {
+		return o, err
 	}
 	if err := o.Access.Check(); err != nil {
 		return o, err

@@ -94,10 +94,14 @@ func (x Executor) noteWrite(s *plan.Step, o outcome, r *Result) {
 	}
 }
 
-func (x Executor) perform(ctx context.Context, s *plan.Step) outcome {
+func (x Executor) perform(ctx context.Context, job *plan.Job) outcome {
+	s := job.Step
+	progress := func(text string) { x.Progress(s, text) }
 	switch {
+	case job.Stage != nil:
+		return outcome{err: job.Stage(ctx, progress)}
 	case s.Task != nil:
-		result, err := s.Task.Run(ctx, func(text string) { x.Progress(s, text) })
+		result, err := s.Task.Run(ctx, progress)
 		return outcome{task: result, err: err}
 	case s.Cause == plan.Implied:
 		return x.createUnowned(ctx, s)

@@ -72,7 +72,7 @@ func (x Executor) each(ctx context.Context, steps []*plan.Step, do func(context.
 		}
 	}
 	var r Result
-	perform := func(ctx context.Context, s *plan.Step) outcome { return outcome{err: do(ctx, s)} }
+	perform := func(ctx context.Context, job *plan.Job) outcome { return outcome{err: do(ctx, job.Step)} }
 	r.Errs = run(ctx, jobs, perform, func(s *plan.Step, o outcome) error {
 		r.Wrote = r.Wrote || o.err == nil
 		return x.Ended(s, o.err)

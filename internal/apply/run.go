@@ -8,11 +8,11 @@ import (
 )
 
 // run performs jobs in parallel, each once those it follows have succeeded. finish
-// is called on the caller's goroutine for each step that was performed, and says
+// is called on the caller's goroutine for each step that has ended, and says
 // what its error is. run returns those errors, and why other steps were not performed.
 func run(
 	ctx context.Context, jobs []*plan.Job,
-	perform func(context.Context, *plan.Step) outcome, finish func(*plan.Step, outcome) error,
+	perform func(context.Context, *plan.Job) outcome, finish func(*plan.Step, outcome) error,
 ) map[*plan.Step]error {
 	type ending struct {
 		job *plan.Job
@@ -24,7 +24,10 @@ func run(
 		if len(q.ready) == 0 || running == plan.Concurrency {
 			e := <-endings
 			running--
-			q.end(e.job, finish(e.job.Step, e.outcome))
+			if e.job.Stage == nil || e.err != nil {
+				e.err = finish(e.job.Step, e.outcome)
+			}
+			q.end(e.job, e.err)
 			continue
 		}
 		job := q.ready[0]
@@ -36,12 +39,12 @@ func run(
 			q.end(job, plan.ErrInterrupted)
 		default:
 			running++
-			go func() { endings <- ending{job, perform(ctx, job.Step)} }()
+			go func() { endings <- ending{job, perform(ctx, job)} }()
 		}
 	}
 	errs := map[*plan.Step]error{}
-	for job, err := range q.errs {
-		if job.Step != nil {
+	for _, job := range jobs {
+		if err := q.errs[job]; err != nil && job.Step != nil && errs[job.Step] == nil {
 			errs[job.Step] = err
 		}
 	}

@@ -3,13 +3,16 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 )
 
@@ -24,9 +27,9 @@ func newJob(name string, follows ...*plan.Job) *plan.Job {
 func runTimed(ctx context.Context, jobs ...*plan.Job) map[string]string {
 	start := time.Now()
 	got := map[string]string{}
-	perform := func(_ context.Context, s *plan.Step) outcome {
+	perform := func(_ context.Context, job *plan.Job) outcome {
 		time.Sleep(time.Second)
-		if s.ID.Name == "bad" {
+		if job.Step.ID.Name == "bad" {
 			return outcome{err: errors.New("refused")}
 		}
 		return outcome{}
@@ -78,4 +81,40 @@ func TestNoJobStartsAfterACancel(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})
+}
+
+func TestAStepWithStagesEndsOnce(t *testing.T) {
+	refusal := errors.New("refused")
+	a := newJob("a").Step
+	b := newJob("b").Step
+	for _, c := range []struct {
+		stageOfB error
+		want     string
+	}{
+		{nil, "[a b] <nil> <nil>"},
+		{refusal, "[b] waits for Thing/b, which is held by an error refused"},
+	} {
+		var jobs []*plan.Job
+		add := func(s *plan.Step, stage task.Stage) {
+			jobs = append(jobs, &plan.Job{Step: s, Stage: stage, Follows: slices.Clone(jobs)})
+		}
+		add(a, func(context.Context, func(string)) error { return nil })
+		add(b, func(context.Context, func(string)) error { return c.stageOfB })
+		add(a, nil)
+		add(b, nil)
+		perform := func(ctx context.Context, job *plan.Job) outcome {
+			if job.Stage == nil {
+				return outcome{}
+			}
+			return outcome{err: job.Stage(ctx, nil)}
+		}
+		var ended []string
+		errs := run(t.Context(), jobs, perform, func(s *plan.Step, o outcome) error {
+			ended = append(ended, s.ID.Name)
+			return o.err
+		})
+		if got := fmt.Sprint(ended, errs[a], errs[b]); got != c.want {
+			t.Errorf("got %s, want %s", got, c.want)
+		}
+	}
 }

@@ -32,9 +32,8 @@ func (p *pass) observe(ctx context.Context) error {
 
 // assistMigrations prepares each CRD for git's version, which the other tool will apply.
 func (p *pass) assistMigrations(ctx context.Context) error {
-	p.addMigrations(ctx, func(ctx context.Context, d *draft, in migrate.Input) (migrate.Result, error) {
+	return p.addMigrations(ctx, func(ctx context.Context, d *draft, in migrate.Input) (migrate.Result, error) {
 		in.Incoming = d.Object.Unstructured
 		return migrate.Assist(ctx, in)
 	})
-	return nil
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -57,7 +58,8 @@ func (p *pass) earlierError(d *draft) error {
 // Ended takes note of how the carrying out of a step ended, and returns the error to report.
 func (pl *Planner) Ended(s *Step, err error) error {
 	if s.Task != nil {
-		delete(pl.migrations, s.ID)
+		maps.DeleteFunc(pl.migrations, func(key migrationKey, _ migration) bool { return key.crd == s.ID })
+		delete(pl.mends, s.ID)
 	}
 	if err != nil {
 		return pl.classify(s, err, pl.mayLag)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,10 +17,11 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/migrate"
 )
 
-// migration is what a change to a CRD was found to take. It holds while basis does.
+// migration is what a change to a CRD was found to take. It holds while basis and git do.
 type migration struct {
 	migrate.Result
 	basis string
+	git   *Siblings
 	at    time.Time
 }
 
@@ -28,96 +30,175 @@ type migrator func(context.Context, *draft, migrate.Input) (migrate.Result, erro
 
 // planMigrations adds a task for each CRD that cannot simply be applied.
 func (p *pass) planMigrations(ctx context.Context) error {
-	p.addMigrations(ctx, func(ctx context.Context, d *draft, in migrate.Input) (migrate.Result, error) {
+	return p.addMigrations(ctx, func(ctx context.Context, d *draft, in migrate.Input) (migrate.Result, error) {
 		in.Incoming = incoming(d)
 		in.Apply = applyCRD(p.cluster, d.ID, d.request)
 		return migrate.Plan(ctx, in)
 	})
-	return nil
 }
 
-func (p *pass) addMigrations(ctx context.Context, plan migrator) {
-	for i, d := range p.steps {
-		compared := d.Action == Update || d.Action == Unchanged || d.Action == Observe
-		if !d.ID.Is(object.CRD) || d.Live == nil || d.Err != nil || !compared || d.Live.Annotations[object.PausedAnnotation] == "true" {
-			continue
+func (p *pass) addMigrations(ctx context.Context, plan migrator) error {
+	migrating := map[*draft]migration{}
+	warnings := map[*draft][]string{}
+	find := func(d *draft, first []object.ID) {
+		m := p.findMigration(ctx, d, first, plan)
+		warnings[d] = m.Warnings
+		if m.Task != nil {
+			migrating[d] = m
 		}
-		m, err := p.migration(ctx, i, plan)
-		if err != nil {
-			d.Err = err
-			if !Attempted(err) {
-				d.Err = fmt.Errorf("checking what the change does to stored objects: %w", err)
+	}
+	for _, d := range p.steps {
+		if d.ID.Is(object.CRD) {
+			find(d, nil)
+		}
+	}
+	units, err := p.findUnits(ctx, migrating)
+	for _, u := range units {
+		// An operator that must start for the sake of one CRD needs the new versions of all.
+		if first := p.startsFirst(u, migrating); len(first) > 0 && len(u.crds) > 1 {
+			for _, d := range u.crds {
+				find(d, first)
 			}
-			continue
 		}
-		for _, warning := range m.Warnings {
+		p.addUnit(ctx, u, migrating)
+	}
+	for _, d := range p.steps {
+		for _, warning := range warnings[d] {
 			p.warnOnce(d.ID, warning)
 		}
-		if m.Task != nil {
-			p.addMigration(i, m)
-		}
 	}
+	return err
 }
 
-func (p *pass) addMigration(crd int, m migration) {
-	d := p.steps[crd]
-	t := *m.Task
-	t.Sets = &task.Field{Value: inventory.Key(nil).Digest(d.version + t.Done)}
-	t.Holds = append(slices.Clip(t.Holds), d.ID)
-	for _, j := range p.graph.Operator(crd) {
-		part := p.steps[j]
-		// What does not exist yet has no old version to keep.
-		if part.Live != nil || !part.ID.IsRBAC() {
-			t.Holds = append(t.Holds, part.ID)
-		}
-		// An OLM operator's CRDs are one release: while it stays old, so do they.
-		for _, n := range part.Object.Needs {
-			if t.Refusal != nil && n.Object.Is(object.CRD) && !slices.Contains(t.Holds, n.Object) {
-				t.Holds = append(t.Holds, n.Object)
-			}
+// startsFirst returns the incoming workloads that alone can convert some of a unit's objects.
+func (p *pass) startsFirst(u *unit, migrating map[*draft]migration) []object.ID {
+	var workloads []object.ID
+	for _, d := range u.crds {
+		if migrating[d].NeedsOperator {
+			workloads = append(workloads, p.conversionBackend(d)...)
 		}
 	}
-	step := p.addTask(t, d.version)
-	step.Object.Origin = d.Object.Origin
+	slices.SortFunc(workloads, object.Compare)
+	return slices.Compact(workloads)
+}
+
+func (p *pass) conversionBackend(crd *draft) []object.ID {
+	i, _ := p.graph.Index(crd.ID)
+	var workloads []object.ID
+	for _, j := range p.graph.ConversionBackend(i) {
+		workloads = append(workloads, p.graph.IDs[j])
+	}
+	return workloads
+}
+
+// addUnit adds the tasks of one operator. Each holds its own CRD, and all of the
+// operator that has no task.
+func (p *pass) addUnit(ctx context.Context, u *unit, migrating map[*draft]migration) {
+	rest := slices.DeleteFunc(u.held(), func(d *draft) bool { return migrating[d].Task != nil })
+	crds := slices.DeleteFunc(slices.Clone(u.crds), func(d *draft) bool { return migrating[d].Task == nil })
+	// One that is expected to be refused goes first, so that the others are not touched.
+	rank := func(d *draft) int {
+		if migrating[d].Task.Expected != nil {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(crds, func(a, b *draft) int { return cmp.Compare(rank(a), rank(b)) })
+	var due *draft
+	for _, d := range crds {
+		t := p.addMigration(d, migrating[d], rest)
+		t.unit = u
+		u.tasks = append(u.tasks, t)
+		if migrating[d].OperatorDue {
+			due = t
+		}
+	}
+	for i, t := range u.tasks {
+		if due != nil && !migrating[crds[i]].OperatorDue {
+			t.behind = due
+			t.Task.Needs = nil
+		}
+	}
+	if len(u.tasks) > 0 {
+		p.tryNewParts(ctx, u)
+	}
+	p.holdBehindBlocker(u)
+}
+
+func (p *pass) addMigration(crd *draft, m migration, rest []*draft) *draft {
+	t := *m.Task
+	t.Sets = &task.Field{Value: inventory.Key(nil).Digest(crd.version + t.Done)}
+	t.Holds = append(slices.Clip(t.Holds), crd.ID)
+	operatorFirst := len(t.Needs) > 0
+	for _, d := range rest {
+		t.Holds = append(t.Holds, d.ID)
+		// The incoming operator starts with all that belongs to it.
+		if operatorFirst && d.wanted != nil {
+			t.Needs = append(slices.Clip(t.Needs), task.Need{Object: d.ID})
+		}
+	}
+	step := p.addTask(t, crd.version)
+	step.Object.Origin = crd.Object.Origin
 	step.plannedAt = m.at
 	if t.Refusal != nil {
 		// It rests on the objects' values, which no watch follows.
 		step.version = m.basis
 		step.Err = attempted{t.Refusal}
 	}
+	return step
 }
 
-// migration returns what the CRD at index i takes, from memory if it can.
-func (p *pass) migration(ctx context.Context, i int, plan migrator) (migration, error) {
-	d := p.steps[i]
-	unfinished, err := migrate.Unfinished(ctx, p.view, p.cluster.StateNamespace, d.ID.Name)
+// findMigration returns what a CRD takes. If that cannot be found, its step says why.
+func (p *pass) findMigration(ctx context.Context, d *draft, first []object.ID, plan migrator) migration {
+	compared := d.Action == Update || d.Action == Unchanged || d.Action == Observe
+	if d.Live == nil || d.Err != nil || !compared || d.Live.Annotations[object.PausedAnnotation] == "true" {
+		return migration{}
+	}
+	m, err := p.migration(ctx, d, first, plan)
+	d.Err = err
+	if err != nil && !Attempted(err) {
+		d.Err = fmt.Errorf("checking what the change does to stored objects: %w", err)
+	}
+	return m
+}
+
+// migrationKey tells a CRD's own migration from one that lets the operator start first.
+type migrationKey struct {
+	crd           object.ID
+	operatorFirst bool
+}
+
+// migration returns what a CRD takes, from memory if it can. first are the workloads
+// that must start before any CRD of its operator is migrated.
+func (p *pass) migration(ctx context.Context, d *draft, first []object.ID, plan migrator) (migration, error) {
+	unfinished, err := p.view.HasState(ctx, migrate.RecordLabel, migrate.RecordName(d.ID.Name))
 	if err != nil || d.Action == Unchanged && !unfinished {
 		return migration{}, err
 	}
-	basis := fmt.Sprint(d.basis(), unfinished, p.Bundle.Spec.AllowDataLoss)
-	if m, ok := p.migrations[d.ID]; ok && m.basis == basis && p.stillHolds(d, m) {
+	key := migrationKey{d.ID, first != nil}
+	basis := fmt.Sprint(d.basis(), unfinished)
+	if m, ok := p.migrations[key]; ok && m.basis == basis && m.git == p.Siblings && p.stillHolds(d, m) {
 		return m, nil
 	}
 	if err := p.earlierError(d); err != nil {
 		return migration{}, err
 	}
-	current, err := p.cluster.Get(ctx, d.ID)
-	if err != nil || current == nil {
+	in := migrate.Input{Cluster: p.cluster, Unfinished: unfinished, NoDryRun: p.dryRuns.skipped(), Backend: first, OperatorFirst: first != nil}
+	if first == nil {
+		in.Backend = p.conversionBackend(d)
+	}
+	if in.Terms, err = p.terms(d.ID.Name); err != nil {
 		return migration{}, err
 	}
-	in := migrate.Input{
-		Cluster: p.cluster, Live: current, Unfinished: unfinished,
-		AllowDataLoss: slices.Contains(p.options.AllowDataLoss, d.ID.Name) || slices.Contains(p.Bundle.Spec.AllowDataLoss, d.ID.Name),
-	}
-	for _, j := range p.graph.ConversionBackend(i) {
-		in.Backend = append(in.Backend, p.graph.IDs[j])
+	if in.Live, err = p.cluster.Get(ctx, d.ID); err != nil || in.Live == nil {
+		return migration{}, err
 	}
 	found, err := plan(ctx, d, in)
 	if err != nil {
 		return migration{}, err
 	}
-	p.migrations[d.ID] = migration{found, basis, time.Now()}
-	return p.migrations[d.ID], nil
+	p.migrations[key] = migration{found, basis, p.Siblings, time.Now()}
+	return p.migrations[key], nil
 }
 
 // stillHolds reports whether a finding can be used again, although the CRD's objects may have changed.

@@ -17,8 +17,8 @@ type Mode struct {
 	admit []stage
 	// objects decide what each object needs.
 	objects []stage
-	// order adds the tasks that depend on those decisions, and says what can run now.
-	order []stage
+	// tasks adds the work that depends on those decisions.
+	tasks []stage
 	// judge is left out of a preview.
 	judge []stage
 }
@@ -31,7 +31,10 @@ var (
 			(*pass).resolve, (*pass).splitHooks, (*pass).planCertificates, (*pass).prepare,
 			(*pass).inspect, (*pass).planPrunes, (*pass).refuseMassPrune,
 		},
-		order: []stage{(*pass).planMigrations, (*pass).planRelease, (*pass).limitTasks, (*pass).planNamespace, (*pass).schedule},
+		tasks: []stage{
+			(*pass).planMigrations, (*pass).planMends, (*pass).planRelease, (*pass).retireWebhooks,
+			(*pass).limitTasks, (*pass).planNamespace,
+		},
 		judge: []stage{(*pass).judgeHealth},
 	}
 
@@ -39,13 +42,13 @@ var (
 	Assist = Mode{
 		admit:   []stage{(*pass).checkRepository, (*pass).checkKubeVersion},
 		objects: []stage{(*pass).resolve, (*pass).assistCertificates, (*pass).observe},
-		order:   []stage{(*pass).assistMigrations, (*pass).limitTasks, (*pass).schedule},
+		tasks:   []stage{(*pass).assistMigrations, (*pass).planMends, (*pass).limitTasks},
 	}
 
 	// Delete empties a bundle. It takes one that has no objects.
 	Delete = Mode{
 		objects: []stage{(*pass).resolve, (*pass).prepare, (*pass).planRemoval},
-		order:   []stage{(*pass).planUninstall, (*pass).schedule},
+		tasks:   []stage{(*pass).planUninstall},
 	}
 )
 
@@ -61,7 +64,7 @@ func (pl *Planner) Plan(ctx context.Context, mode Mode, in Input) (*Plan, error)
 	if p.plan.Refusal != nil {
 		return p.plan, nil
 	}
-	return p.run(ctx, slices.Concat(mode.objects, mode.order, mode.judge))
+	return p.run(ctx, slices.Concat(mode.objects, mode.tasks, []stage{(*pass).schedule}, mode.judge))
 }
 
 // PreviewOptions say how a preview may find out what a write would do.
@@ -89,5 +92,5 @@ func (pl *Planner) Preview(ctx context.Context, mode Mode, in Input, opts Previe
 		(*pass).excuseUnreadable, (*pass).showCreates, (*pass).showPrunes,
 		(*pass).checkAgainstIncomingCRDs, (*pass).excuseEarlyRefusals,
 	}
-	return p.run(ctx, slices.Concat(mode.objects, show, mode.order))
+	return p.run(ctx, slices.Concat(mode.objects, show, mode.tasks, []stage{(*pass).showExpectedRefusals, (*pass).schedule}))
 }

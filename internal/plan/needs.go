@@ -24,7 +24,8 @@ func (sc *scheduler) edges(ctx context.Context, i int) error {
 		// A Namespace, ServiceAccount or class does its part by existing, whatever else is to change in it.
 		exists := e.Bond == order.Requires && dep.Live != nil && dep.Live.DeletionTimestamp == nil && !dep.ID.Is(object.CRD)
 		switch {
-		case sc.spared[e.To][i] || e.Bond == order.Declared && d.Cause == Repair:
+		case sc.spared[e.To][i]:
+		case d.Cause == Repair && (e.Bond == order.Declared || dep.Pending() && dep.Cause != Repair):
 		case e.Bond == order.Follows || exists:
 			if dep.Pending() && dep.Err == nil {
 				d.job.Trails = append(d.job.Trails, &dep.job)
@@ -75,6 +76,9 @@ func (sc *scheduler) outside(ctx context.Context, i int) error {
 			if j, ours := sc.graph.Index(object.IDOf(crd)); ours && sc.spared[j][i] {
 				continue
 			}
+		}
+		if n.State == task.Ready && d.Cause == Repair {
+			continue
 		}
 		if !n.Object.Is(object.Namespace) || n.Object.Name != d.ID.Namespace || d.Live == nil {
 			wait = cmp.Or(wait, sc.need(ctx, d, n))

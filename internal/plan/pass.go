@@ -57,8 +57,10 @@ type draft struct {
 	refused *write.Request
 	// notBefore is when a repair that has been slowed down may be made.
 	notBefore time.Time
-	// behind keeps a task from running for as long as plans have that step.
+	// behind keeps a task, or git's change to an object, waiting for as long as plans have that step.
 	behind *draft
+	// unit is the operator that a task migrates a CRD of.
+	unit *unit
 	// plannedAt is when a task was worked out, which may be before this pass.
 	plannedAt time.Time
 }

@@ -169,6 +169,8 @@ const NoDryRun = "there was no dry run"
 type Job struct {
 	// Step is nil for the end of a sync wave, which only joins other jobs.
 	Step *Step
+	// Stage is set for a job that is not the last of its task.
+	Stage task.Stage
 	// Follows must have succeeded before the job runs, and Trails must have ended.
 	Follows, Trails []*Job
 }

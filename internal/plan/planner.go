@@ -69,7 +69,8 @@ type Planner struct {
 
 	desired     desired
 	comparisons map[object.ID]comparison
-	migrations  map[object.ID]migration
+	migrations  map[migrationKey]migration
+	mends       map[object.ID]mend
 	// doubts are the objects that a comparison found to differ. Until they are
 	// written, their metadata does not clear them.
 	doubts map[object.ID]bool
@@ -84,7 +85,8 @@ func NewPlanner(c *cluster.Cluster, view *live.View, key func(context.Context) (
 	return &Planner{
 		cluster: c, view: view, options: options, key: key,
 		health:     &health.Checker{Cluster: c, View: view},
-		migrations: map[object.ID]migration{},
+		migrations: map[migrationKey]migration{},
+		mends:      map[object.ID]mend{},
 		doubts:     map[object.ID]bool{},
 	}
 }
@@ -93,6 +95,7 @@ func NewPlanner(c *cluster.Cluster, view *live.View, key func(context.Context) (
 func (pl *Planner) forget() {
 	pl.comparisons = nil
 	clear(pl.migrations)
+	clear(pl.mends)
 	pl.facts.Clear()
 	pl.health.Forget()
 }

@@ -143,6 +143,14 @@ func (p *pass) excuseEarlyRefusals(ctx context.Context) error {
 	return nil
 }
 
+// showExpectedRefusals takes for certain what a sync would first make sure of.
+func (p *pass) showExpectedRefusals(context.Context) error {
+	for _, d := range p.tasks {
+		d.Err = cmp.Or(d.Err, d.Task.Expected)
+	}
+	return nil
+}
+
 // schemasChange reports whether another bundle's CRD may differ from the live one in what it accepts.
 func (p *pass) schemasChange(ctx context.Context, crd *unstructured.Unstructured) bool {
 	current, _ := p.view.Get(ctx, object.IDOf(crd)) // One that cannot be read may differ.

@@ -111,7 +111,7 @@ func (p *pass) obstacle() *draft {
 		}
 	}
 	for _, t := range p.tasks {
-		if t.Task.AppliesObject && t.Task.Refusal != nil {
+		if t.Task.ActsForObject && (t.Task.Refusal != nil || t.behind != nil && hopeless(t.behind.Err)) {
 			return t
 		}
 	}
@@ -122,7 +122,7 @@ func (p *pass) obstacle() *draft {
 // that a task applies follows them, since the task may need the new operator.
 func (p *pass) earlyCRDs(crds []object.ID) []object.ID {
 	return slices.DeleteFunc(slices.Clone(crds), func(id object.ID) bool {
-		return slices.ContainsFunc(p.tasks, func(t *draft) bool { return t.ID == id && t.Task.AppliesObject })
+		return slices.ContainsFunc(p.tasks, func(t *draft) bool { return t.ID == id && t.Task.ActsForObject })
 	})
 }
 

@@ -21,7 +21,9 @@ type scheduler struct {
 	nodes []*draft
 	// holds are the tasks that hold each node.
 	holds map[int][]*draft
-	// spared are, for an object that a task applies, the nodes that the task itself needs.
+	// heldPrunes has a task that holds each object that has left git, if one does.
+	heldPrunes map[object.ID]*draft
+	// spared are, for an object that a task acts for, the nodes that go ahead of that task.
 	spared map[int]map[int]bool
 	// ownWait is what such an object would wait for if no task held it.
 	ownWait map[int]error
@@ -31,12 +33,15 @@ type scheduler struct {
 
 // schedule fills the plan's Work, and gives each other pending step its Err.
 func (p *pass) schedule(ctx context.Context) error {
-	sc := &scheduler{pass: p, nodes: slices.Clone(p.steps), holds: map[int][]*draft{}, spared: map[int]map[int]bool{}, ownWait: map[int]error{}}
+	sc := &scheduler{
+		pass: p, nodes: slices.Clone(p.steps),
+		holds: map[int][]*draft{}, heldPrunes: map[object.ID]*draft{}, spared: map[int]map[int]bool{}, ownWait: map[int]error{},
+	}
 	for len(sc.nodes) < len(p.graph.Edges) {
 		sc.nodes = append(sc.nodes, &draft{})
 	}
-	sc.placePrunes()
 	sc.indexHolds()
+	sc.placePrunes()
 	if p.namespace != nil && p.namespace.Err == nil {
 		sc.enqueue(p.namespace)
 	}
@@ -78,8 +83,16 @@ func (sc *scheduler) placePrunes() {
 		if d.Err != nil && !d.beingDeleted() {
 			d.Err = sc.classify(&d.Step, d.Err, sc.mayLag)
 		}
-		first := sc.options.Prune == PruneFirst && sc.plan.PruneHold == nil && sc.firstPrune == nil
-		if first && d.Action == Prune && (d.Err == nil || problem.Waiting(d.Err)) {
+		if sc.options.Prune != PruneFirst || sc.plan.PruneHold != nil || d.Action != Prune {
+			continue
+		}
+		// The old operator may need it for as long as that is held.
+		switch t := sc.heldPrunes[d.ID]; {
+		case d.behind != nil:
+			d.Err = cmp.Or(d.Err, Behind(d.behind.Err, d.behind.ID.String()))
+		case t != nil:
+			d.Err = cmp.Or(d.Err, waitForTask(d, t))
+		case sc.firstPrune == nil && (d.Err == nil || problem.Waiting(d.Err)):
 			sc.firstPrune = d
 		}
 	}
@@ -106,22 +119,27 @@ func (sc *scheduler) objectErr(ctx context.Context, i int) error {
 }
 
 // objectWait returns the first thing that an object's write waits for.
+//
+// Putting back what we applied before needs nothing that it did not need then. So a
+// repair waits for no commit, and for no task but its own or one of upkeep.
 func (sc *scheduler) objectWait(ctx context.Context, i int) error {
 	d := sc.nodes[i]
-	// Putting back what we applied before needs nothing that it did not need then.
-	repair := d.Cause == Repair && d.Action == Update
+	repair := d.Cause == Repair
 	var wait error
-	if !repair && d.Action != Unchanged && d.Action != Observe {
+	if d.Action != Unchanged && d.Action != Observe && (!repair || d.Action != Update) {
 		wait = cmp.Or(sc.outside(ctx, i), sc.edges(ctx, i))
 	}
-	if d.Cause != Repair {
+	if !repair {
+		if d.behind != nil {
+			wait = Behind(d.behind.Err, d.behind.ID.String())
+		}
 		wait = cmp.Or(wait, sc.gate())
 	}
 	if sc.spared[i] != nil {
 		sc.ownWait[i] = wait
 	}
 	for _, t := range sc.holds[i] {
-		if wait == nil && (!repair || t.ID == d.ID) {
+		if wait == nil && (!repair || t.ID == d.ID || t.Task.Upkeep && d.Action != Update) {
 			wait = waitForTask(d, t)
 		}
 	}

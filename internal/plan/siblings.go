@@ -14,6 +14,7 @@ import (
 
 // Siblings is what all the bundles of one config want at one revision.
 type Siblings struct {
+	bundles  []*bundle.Bundle
 	rendered map[string]bool // by name; false if the render failed
 	failed   []string
 	// claims names the bundle of each object.
@@ -26,7 +27,7 @@ type Siblings struct {
 
 // NewSiblings indexes the bundles of a config.
 func NewSiblings(bundles []*bundle.Bundle) *Siblings {
-	s := &Siblings{scaled: map[object.ID]bool{}, rendered: map[string]bool{}, claims: map[object.ID]string{}, crds: map[schema.GroupKind]*unstructured.Unstructured{}}
+	s := &Siblings{bundles: bundles, scaled: map[object.ID]bool{}, rendered: map[string]bool{}, claims: map[object.ID]string{}, crds: map[schema.GroupKind]*unstructured.Unstructured{}}
 	for _, b := range bundles {
 		s.rendered[b.Spec.Name] = b.Err == nil
 		if b.Err != nil {

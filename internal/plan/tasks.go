@@ -12,54 +12,75 @@ import (
 
 // indexHolds notes which tasks hold each object.
 func (sc *scheduler) indexHolds() {
+	// Failures are known first, so that what a task holds does not wait in hope.
 	for _, t := range sc.tasks {
-		// Failures are known first, so that what t holds does not wait in hope.
-		var needed map[int]bool
-		if t.Task.AppliesObject && t.Err == nil {
-			t.Err = sc.behindRefusal(t)
+		if t.Err == nil && t.unit != nil {
+			t.Err = behindAny(t, t.unit.tasks, func(other *draft) bool { return other.Task.Refusal != nil || hopeless(other.Err) })
 		}
-		if i, ok := sc.graph.Index(t.ID); ok && t.Task.AppliesObject && t.Err == nil {
-			needed = sc.closure(t.Task.Needs)
-			sc.spared[i] = needed
-		}
-		if err := sc.earlierError(t); t.Err == nil && t.behind == nil && hopeless(err) {
-			t.Err = err
+	}
+	for _, t := range sc.tasks {
+		var ahead map[int]bool
+		if i, ok := sc.graph.Index(t.ID); ok && t.Task.ActsForObject && t.Err == nil {
+			ahead = sc.ahead(t)
+			sc.spared[i] = ahead
 		}
 		for _, id := range t.Task.Holds {
-			if i, ok := sc.graph.Index(id); ok && !needed[i] {
+			if i, inGit := sc.graph.Index(id); !inGit {
+				sc.heldPrunes[id] = t
+			} else if !ahead[i] || id == t.ID {
 				sc.holds[i] = append(sc.holds[i], t)
 			}
 		}
 	}
+	for _, t := range sc.tasks {
+		if err := sc.earlierError(t); t.Err == nil && t.behind == nil && hopeless(err) {
+			t.Err = err
+		}
+	}
 }
 
-// behindRefusal returns the wait of a task that holds an object which a refused one holds too.
-// An operator that one refusal keeps at its old version needs its other CRDs as they are.
-func (sc *scheduler) behindRefusal(t *draft) error {
-	shared := func(id object.ID) bool { return slices.Contains(t.Task.Holds, id) }
-	for _, other := range sc.tasks {
-		if other.Task.AppliesObject && other.Task.Refusal != nil && slices.ContainsFunc(other.Task.Holds, shared) {
+// behindAny returns the wait of a task for the first other that is in the way, or nil.
+func behindAny(t *draft, others []*draft, inTheWay func(*draft) bool) error {
+	for _, other := range others {
+		if other != t && inTheWay(other) {
 			return waitForTask(t, other)
 		}
 	}
 	return nil
 }
 
-// closure returns the nodes that needs name, and all that those come after but CRDs.
-func (sc *scheduler) closure(needs []task.Need) map[int]bool {
+// ahead returns the nodes that a task which acts for its object must not hold, or
+// have wait for that object, since it waits for them. They are what it needs, what
+// its object comes after, and what other tasks need that hold its object. The tasks
+// of a unit go together, and so share these.
+func (sc *scheduler) ahead(t *draft) map[int]bool {
+	members := []*draft{t}
+	if t.unit != nil {
+		members = t.unit.tasks
+	}
 	nodes := map[int]bool{}
 	var add func(int)
 	add = func(i int) {
-		if !nodes[i] && (i >= len(sc.graph.IDs) || !sc.graph.IDs[i].Is(object.CRD)) {
+		if !nodes[i] {
 			nodes[i] = true
 			for _, e := range sc.graph.Edges[i] {
 				add(e.To)
 			}
 		}
 	}
-	for _, n := range needs {
-		if i, ok := sc.graph.Index(n.Object); ok {
+	addID := func(id object.ID) {
+		if i, ok := sc.graph.Index(id); ok {
 			add(i)
+		}
+	}
+	for _, member := range members {
+		addID(member.ID)
+		for _, other := range sc.tasks {
+			if other == member || !other.Task.ActsForObject && slices.Contains(other.Task.Holds, member.ID) {
+				for _, n := range other.Task.Needs {
+					addID(n.Object)
+				}
+			}
 		}
 	}
 	return nodes
@@ -74,21 +95,29 @@ func waitForTask(d, t *draft) error {
 
 // placeTasks adds the tasks that can run to the Work, once the objects have their places.
 func (sc *scheduler) placeTasks(ctx context.Context) {
-	var lastCostly *Job
 	for _, t := range sc.tasks {
 		if t.Err == nil {
 			t.Err = sc.taskWait(ctx, t)
 		}
-		if t.Err != nil {
+	}
+	var lastCostly *Job
+	placed := map[*draft]bool{}
+	for _, t := range sc.tasks {
+		if t.Err != nil || placed[t] {
 			continue
 		}
-		if t.Task.Costly {
-			if lastCostly != nil {
-				t.job.Follows = append(t.job.Follows, lastCostly)
-			}
-			lastCostly = &t.job
+		together := sc.together(t)
+		for _, member := range together {
+			placed[member] = true
 		}
-		sc.enqueue(t)
+		jobs := jobsOf(together)
+		if len(jobs) > 0 && t.Task.Costly {
+			if lastCostly != nil {
+				jobs[0].Trails = append(jobs[0].Trails, lastCostly)
+			}
+			lastCostly = jobs[len(jobs)-1]
+		}
+		sc.plan.Work = append(sc.plan.Work, jobs...)
 	}
 	// A task can also turn out to be behind the failure of an object that it needs.
 	for i, tasks := range sc.holds {
@@ -98,6 +127,50 @@ func (sc *scheduler) placeTasks(ctx context.Context) {
 			d.Err = waitForTask(d, tasks[j])
 		}
 	}
+}
+
+// together returns the tasks that run with one that could. If one of its unit
+// cannot, there are none, and all wait for that one.
+func (sc *scheduler) together(t *draft) []*draft {
+	if t.unit == nil {
+		return []*draft{t}
+	}
+	members := slices.DeleteFunc(slices.Clone(t.unit.tasks), func(member *draft) bool { return member.behind != nil })
+	stuck := slices.IndexFunc(members, func(member *draft) bool { return hopeless(member.Err) })
+	if stuck < 0 {
+		stuck = slices.IndexFunc(members, failed)
+	}
+	if stuck < 0 {
+		return members
+	}
+	for _, member := range members {
+		member.Err = cmp.Or(member.Err, waitForTask(member, members[stuck]))
+	}
+	return nil
+}
+
+// jobsOf returns the jobs of tasks that go together, in order: each task's first
+// stage, each one's second, and so on. Each job follows all before it, and so names
+// the one that has failed. A task by itself needs no stages.
+func jobsOf(tasks []*draft) []*Job {
+	var jobs, first []*Job
+	for _, t := range tasks {
+		first = append(first, t.job.Follows...)
+	}
+	add := func(t *draft, stage task.Stage) {
+		jobs = append(jobs, &Job{Step: &t.Step, Stage: stage, Follows: slices.Concat(first, jobs)})
+	}
+	if len(tasks) > 1 {
+		for stage := range tasks[0].Task.Stages {
+			for _, t := range tasks {
+				add(t, t.Task.Stages[stage])
+			}
+		}
+	}
+	for _, t := range tasks {
+		add(t, nil)
+	}
+	return jobs
 }
 
 // taskWait returns why a task cannot run in this pass.
@@ -113,7 +186,7 @@ func (sc *scheduler) taskWait(ctx context.Context, t *draft) error {
 			return err
 		}
 	}
-	if t.Task.AppliesObject {
+	if t.Task.ActsForObject {
 		if err := sc.applyWait(t); err != nil {
 			return err
 		}
@@ -129,7 +202,7 @@ func (sc *scheduler) taskWait(ctx context.Context, t *draft) error {
 	return nil
 }
 
-// applyWait has a task that applies its object take that object's place in the order.
+// applyWait has a task that acts for its object take that object's place in the order.
 func (sc *scheduler) applyWait(t *draft) error {
 	i, _ := sc.graph.Index(t.ID)
 	if err := sc.ownWait[i]; err != nil {

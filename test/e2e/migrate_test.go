@@ -121,7 +121,7 @@ func TestMigrateRefusalHoldsDependants(t *testing.T) {
 		"other.yaml": configMapYAML("other", "2"), "new.yaml": widgets.Object("v1", "new", "size: m"),
 	})
 	refusal := "error: " + migrateCRD + ": dropping v1alpha1 would lose spec.colour in 1 of 2 objects\n  $NS/red\n"
-	hint := "hint: move those values first, or pass --allow-data-loss=widgets.$GROUP (a backup is taken)"
+	hint := "hint: move those values first, or pass --allow-data-loss=widgets.$GROUP:spec.colour (a backup is taken)"
 	e.Diff().Exit(2).Says(refusal, hint).Omits("crimson")
 	e.Sync().Exit(2).Says(refusal, hint).Omits("crimson").Wrote(1)
 	e.WantField("ConfigMap/other", ".data.value", "2")
@@ -319,6 +319,14 @@ func TestMigrateRealProjects(t *testing.T) {
 		e.Repo.Commit(files{"crd.yaml": migrateRead(t, "hco/1.4.0/manifests/hco00.crd.yaml")})
 		e.Sync().Exit(2).Says("dropping v1alpha1 would lose spec.LocalStorageClassName", "$NS/kubevirt-hyperconverged").Wrote(0)
 		e.WantField("hyperconvergeds.v1alpha1.hco.kubevirt.io/kubevirt-hyperconverged", ".spec.LocalStorageClassName", "fast")
+
+		const move = "{crd: hyperconvergeds.hco.kubevirt.io, from: spec.LocalStorageClassName, to: spec.localStorageClassName}"
+		e.Diff().Exit(2).Says("under moves: " + move)
+		e.Bundle = ""
+		e.Repo.Commit(files{"evenkeel.yaml": "{apiVersion: evenkeel.dev/v1, kind: Config, bundles: [{name: app, path: crd.yaml, moves: [" + move + "]}]}"})
+		e.Sync().Exit(0)
+		e.WantField("hyperconvergeds.v1beta1.hco.kubevirt.io/kubevirt-hyperconverged", ".spec.localStorageClassName", "fast")
+		e.Sync().Exit(0).Wrote(0)
 	})
 }
 

@@ -53,6 +53,11 @@ spec:
 	return text
 }
 
+// With returns CRD(version), with more of its spec's properties in flow style.
+func With(version, properties string) string {
+	return strings.Replace(CRD(version), "spec: {type: object, properties: {", "spec: {type: object, properties: {"+properties+", ", 1)
+}
+
 // Webhook returns the conversion stanza that follows a CRD.
 func Webhook(clientConfig string) string {
 	return "  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: " + clientConfig + "}}\n"

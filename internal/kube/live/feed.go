@@ -20,7 +20,9 @@ type feedKey struct {
 	resource        cluster.Resource
 	namespace, name string
 	// ours narrows the feed to objects that carry the bundle label.
-	ours  bool
+	ours bool
+	// state narrows it to one sort of evenkeel's state, which is read with evenkeel's own rights.
+	state string
 	depth depth
 }
 
@@ -53,10 +55,21 @@ func (f *feed) options() metav1.ListOptions {
 	if f.ours {
 		opts.LabelSelector = f.cache.selector
 	}
+	if f.state != "" {
+		opts.LabelSelector = object.StateLabel + "=" + f.state
+	}
 	if f.name != "" {
 		opts.FieldSelector = "metadata.name=" + f.name
 	}
 	return opts
+}
+
+// cluster returns the connection that the feed is read through.
+func (f *feed) cluster() *cluster.Cluster {
+	if f.state != "" {
+		return f.cache.cluster.State
+	}
+	return f.cache.cluster
 }
 
 // load lists the feed, unless it is current or forbidden.
@@ -72,7 +85,7 @@ func (f *feed) load(ctx context.Context) error {
 		return forbidden
 	}
 	items := map[types.NamespacedName]*item{}
-	version, err := list(ctx, c.cluster, f.feedKey, f.options(), func(it *item) { items[it.key()] = it })
+	version, err := list(ctx, f.cluster(), f.feedKey, f.options(), func(it *item) { items[it.key()] = it })
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -92,8 +92,8 @@ func (v *View) Close() {
 	v.End()
 }
 
-// Refresh invalidates the CRDs, the whole objects and the lookups that this pass
-// has read, so that the next pass reads them again. Call it after a write that
+// Refresh invalidates the CRDs, the state, the whole objects and the lookups that this
+// pass has read, so that the next pass reads them again. Call it after a write that
 // Observe was not told of, such as a task's.
 func (v *View) Refresh() {
 	v.mu.Lock()
@@ -102,7 +102,7 @@ func (v *View) Refresh() {
 	v.cache.mu.Lock()
 	defer v.cache.mu.Unlock()
 	for key, s := range v.thisPass {
-		if key.depth == wholeDepth || key.resource.GroupKind() == object.CRD {
+		if key.depth == wholeDepth || key.state != "" || key.resource.GroupKind() == object.CRD {
 			s.feed.current = false
 		}
 	}

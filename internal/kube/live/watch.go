@@ -81,9 +81,9 @@ func (f *feed) watch(ctx context.Context) error {
 	c.mu.Lock()
 	opts.ResourceVersion = f.version
 	c.mu.Unlock()
-	open := c.cluster.Client(f.resource, f.namespace).Watch
+	open := f.cluster().Client(f.resource, f.namespace).Watch
 	if f.depth.metadataOnly() {
-		open = c.cluster.Metadata.Resource(f.resource.GroupVersionResource).Namespace(f.namespace).Watch
+		open = f.cluster().Metadata.Resource(f.resource.GroupVersionResource).Namespace(f.namespace).Watch
 	}
 	w, err := open(ctx, opts)
 	if err != nil {

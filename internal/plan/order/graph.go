@@ -62,6 +62,21 @@ type Graph struct {
 // Build makes the graph of a bundle whose objects have their final namespaces.
 // namespaceLabels gives the labels of a namespace that is not in the bundle.
 func Build(objects []bundle.Object, namespaceLabels func(name string) map[string]string) (*Graph, error) {
+	g := newGraph(objects)
+	g.addReferences()
+	g.addWebhooks(namespaceLabels)
+	if err := g.addDeclared(); err != nil {
+		return nil, err
+	}
+	if err := g.sort(); err != nil {
+		return nil, err
+	}
+	g.rank()
+	return g, nil
+}
+
+// newGraph returns the nodes, with no edges.
+func newGraph(objects []bundle.Object) *Graph {
 	n := len(objects)
 	g := &Graph{
 		IDs: make([]object.ID, n), Edges: make([][]Edge, n), Outside: make([][]task.Need, n),
@@ -73,16 +88,7 @@ func Build(objects []bundle.Object, namespaceLabels func(name string) map[string
 		g.index[id] = i
 		g.byKind[id.GroupKind()] = append(g.byKind[id.GroupKind()], i)
 	}
-	g.addReferences()
-	g.addWebhooks(namespaceLabels)
-	if err := g.addDeclared(); err != nil {
-		return nil, err
-	}
-	if err := g.sort(); err != nil {
-		return nil, err
-	}
-	g.rank()
-	return g, nil
+	return g
 }
 
 // Index returns an object's node.

@@ -182,33 +182,3 @@ func covers(rule object.Map, group, resource string) bool {
 func listed(m object.Map, field string, values ...string) bool {
 	return slices.ContainsFunc(object.StringsAt(m, field), func(v string) bool { return slices.Contains(values, v) })
 }
-
-// Operator returns what must stay as it is while a CRD is held at its old
-// version: the workloads that handle its objects or wait for it, and their rights. Where the
-// bundle does not show which workloads those are, it returns them all.
-func (g *Graph) Operator(crd int) []int {
-	var all []int
-	operators := g.ConversionBackend(crd)
-	for i := range g.IDs {
-		if g.podTemplate(i) == nil {
-			continue
-		}
-		all = append(all, i)
-		if g.operates(i, crd) || slices.Contains(g.objects[i].Needs, task.Need{Object: g.IDs[crd]}) {
-			operators = append(operators, i)
-		}
-	}
-	if len(operators) == 0 {
-		operators = all
-	}
-	nodes := slices.Clone(operators)
-	for _, i := range operators {
-		for _, binding := range g.bindings[g.accountOf(i)] {
-			nodes = append(nodes, binding)
-			if role, ok := g.index[g.roleOf(binding)]; ok {
-				nodes = append(nodes, role)
-			}
-		}
-	}
-	return nodes
-}

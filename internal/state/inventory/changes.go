@@ -19,6 +19,8 @@ type Changes struct {
 	Release *chart.State
 	// TaskFights each replace the history of the same field.
 	TaskFights []TaskFight
+	// Scanned, if not nil, replaces the inventory's.
+	Scanned map[string]string
 }
 
 // Apply makes the changes, in memory.
@@ -31,6 +33,9 @@ func (inv *Inventory) Apply(c Changes) {
 	}
 	if c.Release != nil {
 		inv.Release = c.Release
+	}
+	if c.Scanned != nil {
+		inv.Scanned = c.Scanned
 	}
 	for _, f := range c.TaskFights {
 		others := slices.DeleteFunc(slices.Clone(inv.TaskFights), func(old TaskFight) bool { return old.ID == f.ID && old.Path == f.Path })

@@ -34,6 +34,9 @@ type Inventory struct {
 	Ready      []config.ReadyRule `json:"ready,omitempty"`
 	Release    *chart.State       `json:"release,omitempty"`
 	TaskFights []TaskFight        `json:"taskFights,omitempty"`
+	// Scanned has, by name, the UID and generation at which a CRD's objects were
+	// found to name no version that it lacks.
+	Scanned map[string]string `json:"scanned,omitempty"`
 
 	entries map[object.ID]Entry
 	changed bool

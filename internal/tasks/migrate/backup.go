@@ -48,6 +48,7 @@ func (b *backup) loadEarlier(ctx context.Context) error {
 func (b *backup) add(ctx context.Context, u *unstructured.Unstructured) error {
 	u = u.DeepCopy()
 	u.SetResourceVersion("")
+	u.SetManagedFields(nil)
 	line, err := u.MarshalJSON()
 	if err == nil && b.earlier == nil {
 		err = b.loadEarlier(ctx)
@@ -67,13 +68,19 @@ func (b *backup) flush(ctx context.Context) error {
 	if b.batch.Len() == 0 {
 		return nil
 	}
-	defer b.batch.Reset()
+	defer b.discard()
 	err := b.store.save(ctx, b.store.prefix()+"-"+digest(b.batch.Bytes()), b.batch.Bytes(), nil)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("saving a backup in %s: %w", b.store.Cluster.StateNamespace, err)
 	}
+	for line := range bytes.Lines(b.batch.Bytes()) {
+		b.earlier[digest(line)] = true
+	}
 	return nil
 }
+
+// discard drops what has not been stored.
+func (b *backup) discard() { b.batch.Reset() }
 
 // Saved is an object as it was before an allowed loss.
 type Saved struct {

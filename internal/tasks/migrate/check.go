@@ -2,28 +2,21 @@ package migrate
 
 import (
 	"context"
-	"regexp"
+	"fmt"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/kube/validate"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
-
-// views is one object as read at several versions. The server prunes each read
-// by the schema of its version and does not say which one is stored, so only
-// all of them together show every stored value.
-type views map[string]*unstructured.Unstructured
 
 // check works out what a route would do to the objects.
 type check struct {
 	*route
+	terms    Terms
 	versions []string // those to read at
 	// validates also finds the objects that the new schema makes invalid.
 	validates bool
@@ -42,83 +35,109 @@ func (k check) run(ctx context.Context, c *cluster.Cluster) (*findings, error) {
 		return found, err
 	}
 	defer pool.close()
-	read := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return k.readPage(ctx, pool[0], options)
-	}
-	return found, eachItem(ctx, read, func(item *unstructured.UnstructuredList) error {
+	return found, pool[0].eachObject(ctx, k.versions, func(v views) error {
 		if found.objects > 0 && found.objects%pageSize == 0 && k.progress != nil {
 			k.progress("has checked " + count(found.objects))
-		}
-		v := views{}
-		for i, version := range k.versions {
-			v[version] = &item.Items[i]
 		}
 		return k.examine(ctx, v, found)
 	})
 }
 
-// readPage reads one page at every version. Each item of the result is a list of
-// one object's views, in the order of k.versions. A continue token names a key and
-// a revision, not a version, so the same one gives the same objects each time.
-func (k check) readPage(ctx context.Context, conn *connection, options metav1.ListOptions) (*internalversion.List, error) {
-	var lists []*unstructured.UnstructuredList
-	for _, version := range k.versions {
-		var list *unstructured.UnstructuredList
-		err := conn.do(ctx, func() (err error) {
-			list, err = conn.Dynamic.Resource(k.live.resource(version)).List(ctx, options)
-			return err
-		})
-		if err != nil {
-			return nil, explainList(err)
-		}
-		if len(lists) > 0 && !slices.EqualFunc(lists[0].Items, list.Items, sameRevision) {
-			return nil, errTorn
-		}
-		if len(lists) == 0 && options.Continue == "" {
-			// The first page has no token to fix its revision.
-			options.ResourceVersion = list.GetResourceVersion()
-			options.ResourceVersionMatch = metav1.ResourceVersionMatchExact
-		}
-		for _, item := range list.Items {
-			unstructured.RemoveNestedField(item.Object, "metadata", "managedFields")
-		}
-		lists = append(lists, list)
-	}
-	page := &internalversion.List{ListMeta: metav1.ListMeta{Continue: lists[0].GetContinue()}}
-	for at := range lists[0].Items {
-		item := &unstructured.UnstructuredList{}
-		for _, list := range lists {
-			item.Items = append(item.Items, list.Items[at])
-		}
-		page.Items = append(page.Items, item)
-	}
-	return page, nil
-}
-
-func sameRevision(a, b unstructured.Unstructured) bool {
-	return a.GetResourceVersion() == b.GetResourceVersion()
-}
-
 // examine adds to found what the route would do to one object.
-func (k check) examine(ctx context.Context, v views, found *findings) error {
+func (k check) examine(ctx context.Context, stored views, found *findings) error {
 	found.objects++
-	name := nameOf(v[k.versions[0]])
+	name := nameOf(stored.any())
+	v := stored
 	var atRisk []string
-	note := func(version string, missing []gap, into tallies) {
+	c := k.examineMoves(ctx, stored, found)
+	if c != nil {
+		v = c.after(k.route, stored)
+		if c.pending {
+			atRisk = k.showing(stored, c)
+		}
+	}
+	for _, d := range k.dropped(v, c != nil) {
+		if k.note(d, stored[d.version], name, found) && !slices.Contains(atRisk, d.version) {
+			atRisk = append(atRisk, d.version)
+		}
+	}
+	if len(atRisk) > 0 {
+		found.saved++
+	}
+	if k.validates {
+		k.validate(ctx, stored, c, found)
+	}
+	for _, version := range atRisk {
+		if k.save != nil {
+			if err := k.save(stored[version]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// examineMoves returns what the moves make of an object, or nil.
+func (k check) examineMoves(ctx context.Context, v views, found *findings) *carried {
+	if len(k.activeMoves) == 0 || !k.canCarry(v) {
+		return nil
+	}
+	name := nameOf(v.any())
+	c := k.carry(v, fields.NewTransfer(nil))
+	found.unmoved = found.unmoved || slices.ContainsFunc(v.any().GetManagedFields(), fields.Parked)
+	if c == nil {
+		return nil
+	}
+	for _, fault := range c.faults(ctx, k.route) {
+		found.unmovable.add(fault, name)
+	}
+	if c.pending {
+		found.unmoved = true
+		for _, a := range c.arrivals {
+			found.moved.add(fmt.Sprintf("%s to %s", a.move.From, a.move.To), name)
+		}
+	}
+	return c
+}
+
+// canCarry is false while a webhook, which may carry a value itself, cannot be asked.
+func (k check) canCarry(v views) bool {
+	final := k.next.storage()
+	return v[final] != nil || !slices.ContainsFunc(k.sources, func(version string) bool { return k.convertsByWebhook(version, final) })
+}
+
+// showing returns a version at which an object shows each value that is to move.
+func (r *route) showing(v views, c *carried) []string {
+	var versions []string
+	for _, s := range c.sites {
+		shows := func(version string) bool { return v[version] != nil && s.From.Value(v[version].Object) != nil }
+		if at := slices.IndexFunc(r.sources, shows); at >= 0 && !slices.ContainsFunc(versions, shows) {
+			versions = append(versions, r.sources[at])
+		}
+	}
+	return versions
+}
+
+// drop is a value of the view at a version that will not be as it is.
+type drop struct {
+	gap
+	version string
+	// untraced says that it may have come out of a webhook in another form.
+	untraced bool
+}
+
+// dropped returns the values of an object that the route does not keep. One that
+// has moves will be stored at the final version, whatever becomes of the others.
+func (k check) dropped(v views, hasMoves bool) []drop {
+	var drops []drop
+	add := func(version string, missing []gap, untraced bool) {
 		for _, g := range missing {
-			if g.defaulted {
-				found.defaulted.add(g.field, name)
-				continue
-			}
-			into.add(g.field, name)
-			if !slices.Contains(atRisk, version) {
-				atRisk = append(atRisk, version)
-			}
+			drops = append(drops, drop{g, version, untraced})
 		}
 	}
 	for _, version := range k.sources {
-		if v[version] != nil && k.next.has(version) {
-			note(version, k.pruned(v, version, version), found.lost)
+		if v[version] != nil && k.next.has(version) && (!hasMoves || version == k.next.storage()) {
+			add(version, k.pruned(v, version, version), false)
 		}
 	}
 	for _, c := range k.conversions {
@@ -126,30 +145,37 @@ func (k check) examine(ctx context.Context, v views, found *findings) error {
 		case v[c.from] == nil || (c.webhook && v[c.to] == nil):
 		case c.webhook:
 			lost, untraced := k.converted(v, c)
-			note(c.from, lost, found.lost)
-			note(c.from, untraced, found.untraced)
+			add(c.from, lost, false)
+			add(c.from, untraced, true)
 		default:
-			note(c.from, k.pruned(v, c.from, c.to), found.lost)
+			add(c.from, k.pruned(v, c.from, c.to), false)
 		}
 	}
-	for _, t := range found.lost {
-		if t.last == name {
-			found.losing.add(name)
-		}
+	return drops
+}
+
+// note files a drop of the object u, and reports whether that calls for a backup.
+func (k check) note(d drop, u *unstructured.Unstructured, name string, found *findings) bool {
+	if d.defaulted {
+		found.defaulted.add(d.field(), name)
+		return false
 	}
-	if k.validates {
-		for _, field := range k.newlyInvalid(ctx, v) {
-			found.invalid.add(field, name)
-		}
+	// A move that git has since given up leaves copies behind, and the values where they were.
+	if len(k.activeMoves) == 0 && k.live.mark.grafted(d.pattern) {
+		return false
 	}
-	for _, version := range atRisk {
-		if k.save != nil {
-			if err := k.save(v[version]); err != nil {
-				return err
-			}
-		}
+	switch verdict := k.terms.judge(d.gap, u, k.live.schemas[d.version].Structural); {
+	case verdict == intended:
+		return false
+	case d.untraced:
+		found.untraced.add(d.field(), name)
+	case verdict == allowed:
+		found.allowed.add(d.field(), name)
+	default:
+		found.lost.add(d.field(), name)
+		found.losing.add(name)
 	}
-	return nil
+	return true
 }
 
 // under returns what is left of an object under the new schema of a version.
@@ -159,90 +185,13 @@ func (k check) under(u *unstructured.Unstructured, version string) object.Map {
 	return content
 }
 
-// pruned returns the values of the view at from that the new schema of to drops.
+// stored is under, with the new defaults.
+func (k check) stored(u *unstructured.Unstructured, version string) object.Map {
+	return storedUnder(k.definer(version).schemas[version], u.Object)
+}
+
+// pruned returns the values of the view at from that the new schema of to drops, or
+// replaces by a default, as it does a null that it does not allow.
 func (k check) pruned(v views, from, to string) []gap {
-	return gaps(v[from].Object, k.under(v[from], to), k.live.schemas[from].Structural, false)
-}
-
-// converted judges what the webhook made of an object.
-func (k check) converted(v views, c conversion) (lost, untraced []gap) {
-	from := k.live.schemas[c.from].Structural
-	to := k.definer(c.to).schemas[c.to].Structural
-	missing, certain := trace(v[c.from].Object, v[c.to].Object, from, to)
-	if certain {
-		lost = missing
-	} else {
-		untraced = missing
-	}
-	defaults := gaps(v[c.from].Object, k.under(v[c.from], c.to), from, false)
-	for _, g := range k.pruned(v, c.to, c.to) {
-		// The webhook may have carried over an old default, or written out a
-		// zero that the object never had.
-		at := slices.IndexFunc(defaults, func(d gap) bool { return d.field == g.field })
-		g.defaulted = g.defaulted || (at >= 0 && defaults[at].defaulted)
-		if at >= 0 || slices.ContainsFunc(scalars(g.value), func(text string) bool { return !isZero(text) }) {
-			lost = append(lost, g)
-		}
-	}
-	return lost, untraced
-}
-
-// newlyInvalid returns the fields of an object that only the new schema rejects.
-func (k check) newlyInvalid(ctx context.Context, v views) []string {
-	from := k.live.storage()
-	to := k.next.storage()
-	if v[to] != nil {
-		from = to
-	} else if k.next.hasWebhook() && !slices.Contains(k.conversions, conversion{from: from, to: to}) {
-		to = from
-	}
-	if v[from] == nil || !k.next.has(to) {
-		return nil
-	}
-	fields := invalidFields(ctx, k.next.schemas[to], k.under(v[from], to))
-	if len(fields) == 0 || !k.live.stores(from) {
-		return fields
-	}
-	already := invalidFields(ctx, k.live.schemas[from], runtime.DeepCopyJSON(v[from].Object))
-	return slices.DeleteFunc(fields, func(field string) bool { return slices.Contains(already, field) })
-}
-
-var subscript = regexp.MustCompile(`\[[^]]*]`)
-
-// invalidFields names fields and kinds of fault only: the messages quote values.
-func invalidFields(ctx context.Context, s *validate.Schema, content object.Map) []string {
-	s.Default(content)
-	var fields []string
-	for _, err := range s.Check(ctx, content, nil) {
-		field := subscript.ReplaceAllString(err.Field, "[*]")
-		if field == "" || field == "<nil>" {
-			field = "the object"
-		}
-		if !inStatus(field) {
-			fields = append(fields, field+" ("+strings.ToLower(err.Type.String())+")")
-		}
-	}
-	return fields
-}
-
-// findRoute adds to the two CRDs what only the objects can tell: whether their
-// managedFields name a version that is to go. With an error, it returns the
-// route on which they do not.
-func findRoute(ctx context.Context, c *cluster.Cluster, live, next *definition, f facts) (*route, error) {
-	r := newRoute(live, next, f)
-	version := live.readable("")
-	if r.rewrite || (len(r.dropped) == 0 && !r.dropsWebhook()) || version == "" {
-		return r, nil
-	}
-	pool, err := connect(ctx, c, 1, expectation{definition: live})
-	if err != nil {
-		return r, err
-	}
-	defer pool.close()
-	keeps := func(version string) bool { return next.has(version) && r.keeps(version) }
-	err = pool[0].eachMetadata(ctx, version, func(o *metav1.PartialObjectMetadata) error {
-		f.staleEntries = f.staleEntries || namesOther(o.ManagedFields, keeps)
-		return nil
-	})
-	return newRoute(live, next, f), err
+	return gaps(v[from].Object, k.stored(v[from], to), k.live.schemas[from].Structural, true)
 }

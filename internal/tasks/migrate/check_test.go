@@ -31,7 +31,7 @@ func TestLossIsRefusedWhilePlanning(t *testing.T) {
 		widgets.CRD("v1alpha1* size"):                   "the new schema",
 	} {
 		r := w.plan(incoming)
-		w.wantText(r.Task.Refusal, cause+" would lose spec.colour in 2 of 3 objects\n  $NS/w0, $NS/w1", "--allow-data-loss=widgets.$GROUP")
+		w.wantText(r.Task.Refusal, cause+" would lose spec.colour in 2 of 3 objects\n  $NS/w0, $NS/w1", "--allow-data-loss=widgets.$GROUP:spec.colour ")
 		if said := fmt.Sprint(r.Task, r.Warnings, r.Losses); strings.Contains(said, "private") {
 			t.Errorf("a value is in %s", said)
 		}
@@ -141,7 +141,7 @@ func (w *world) saved() (colours []string, err error) {
 
 func TestAllowedLossIsBackedUp(t *testing.T) {
 	w := newWorld(t)
-	w.AllowDataLoss = true
+	w.Allowed = everything
 	// Noise does not compress, so this object alone is too large for a Secret.
 	noise := make([]byte, 1040<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)

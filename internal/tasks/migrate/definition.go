@@ -102,6 +102,11 @@ func (d *definition) readable(preferred string) string {
 	return ""
 }
 
+func (d *definition) hasStatus(version string) bool {
+	s := versionOf(d.crd, version).Subresources
+	return s != nil && s.Status != nil
+}
+
 func (d *definition) hasWebhook() bool {
 	return d.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
 }

@@ -12,11 +12,19 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
+const mendHint = "mend the objects, or the CRD; no version was dropped"
+
 // failure is an object that could not be rewritten.
 type failure struct {
 	name string
 	err  error
 }
+
+// refusedWrite marks the error of a pass in which the server refused an object for
+// what it holds, and not for who asked or when.
+type refusedWrite struct{ error }
+
+func (r refusedWrite) Unwrap() error { return r.error }
 
 // refused reports whether admission or validation stood in the way of a write.
 func refused(err error) bool {
@@ -44,6 +52,9 @@ func (w *rewriter) failure() error {
 		names.add(f.name)
 	}
 	err := fmt.Errorf("cannot rewrite %s: %w", worst.name, withoutValues(worst.err))
+	if !transient(worst.err) && (refused(worst.err) || errors.Is(worst.err, errNotKept)) {
+		err = refusedWrite{err}
+	}
 	if names.count > 1 {
 		err = fmt.Errorf("%w\n  not rewritten: %s", err, &names)
 	}
@@ -54,6 +65,10 @@ func (w *rewriter) failure() error {
 		return problem.Waitf("waits for its conversion webhook: %w", err)
 	case transient(worst.err):
 		return problem.Waitf("waits to try again: %w", err)
+	case rejected(worst.err) || errors.Is(worst.err, errCannotMove):
+		return problem.Hint(err, mendHint)
+	case errors.Is(worst.err, errNotKept):
+		return problem.Hint(err, "have that webhook leave alone the fields that it does not know; no version was dropped")
 	case refused(worst.err):
 		return problem.Hint(err, "mend the objects, or have admission let through an update that changes only managedFields; no version was dropped")
 	}

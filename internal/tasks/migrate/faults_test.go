@@ -36,13 +36,17 @@ func TestKilledAfterEveryWrite(t *testing.T) {
 	t.Parallel()
 	for name, setUp := range map[string]func(*world) (incoming, spec string){
 		"unserved, with an allowed loss": func(w *world) (string, string) {
-			w.AllowDataLoss = true
+			w.Allowed = everything
 			w.install(widgets.CRD("v1alpha1- size colour", "v1beta1* size"))
 			return colourless, "size: s#"
 		},
 		"through the incoming webhook": func(w *world) (string, string) {
 			hook, _ := w.converter(widgets.Converter{"v1alpha1": "colour", "v1": "color"})
 			return widgets.CRD("v1* size color") + hook, american
+		},
+		"with a move": func(w *world) (string, string) {
+			w.move("spec.colour", "spec.color")
+			return widgets.CRD("v1* size color"), american
 		},
 		"dropping the webhook": func(w *world) (string, string) {
 			hook, _ := w.converter(widgets.Converter{"v1alpha1": "colour", "v1": "color"})
@@ -82,8 +86,11 @@ func TestKilledAfterEveryWrite(t *testing.T) {
 				t.Errorf("killed only %d times", kills)
 			}
 			w.connect(w.user.Config)
+			if w.Moves != nil {
+				w.wantOwners("w1", "spec.color", "owner")
+			}
 			w.wantDone(incoming, "v1", 2, spec)
-			if colours, err := w.saved(); w.AllowDataLoss && fmt.Sprint(colours, err) != "[c0 c1] <nil>" {
+			if colours, err := w.saved(); len(w.Allowed)+len(w.Moves) > 0 && fmt.Sprint(colours, err) != "[c0 c1] <nil>" {
 				t.Errorf("saved %v, %v", colours, err)
 			}
 		})
@@ -187,12 +194,12 @@ func TestPagesExpiredTokensAndFaults(t *testing.T) {
 }
 
 // admit registers an admission webhook for updates of Widgets, and waits for it.
-func (w *world) admit(kind string, response func() object.Map) {
+func (w *world) admit(kind string, response func(dryRun bool) object.Map) {
 	var calls atomic.Int32
 	clientConfig, _ := w.serve(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		var review object.Map
 		_ = json.NewDecoder(r.Body).Decode(&review)
-		answer := response()
+		answer := response(object.At(review, "request", "dryRun") == true)
 		answer["uid"] = object.At(review, "request", "uid")
 		review["response"] = answer
 		calls.Add(1)
@@ -221,9 +228,15 @@ func TestAdmissionRefuses(t *testing.T) {
 	w.install(storesAlpha)
 	w.create("v1", 0, 2, british)
 	w.create("v1alpha1", 2, 3, british)
-	w.admit("ValidatingWebhookConfiguration", func() object.Map { return object.Map{"allowed": false} })
+	var allowsDryRuns atomic.Bool
+	w.admit("ValidatingWebhookConfiguration", func(dryRun bool) object.Map { return object.Map{"allowed": dryRun && allowsDryRuns.Load()} })
 
 	// Status is enough for the first two. The third needs its managedFields changed.
+	mark := w.cp.Mark()
+	w.wantText(w.plan(onlyV1).Task.Refusal, `cannot rewrite $NS/w2: admission webhook "guard.$GROUP" denied`, "no version was dropped")
+	w.wantNoWrites(mark)
+
+	allowsDryRuns.Store(true)
 	w.wantText(w.sync(onlyV1), `cannot rewrite $NS/w2: admission webhook "guard.$GROUP" denied`, "no version was dropped")
 	w.wantStored("v1", 0, 2, british)
 	w.wantStored("v1alpha1", 2, 3, british)
@@ -239,7 +252,7 @@ func TestAdmissionChangesEveryWrite(t *testing.T) {
 	w.install(onlyAlpha)
 	w.create("v1alpha1", 0, 2, british)
 	var stamp atomic.Int32
-	w.admit("MutatingWebhookConfiguration", func() object.Map {
+	w.admit("MutatingWebhookConfiguration", func(bool) object.Map {
 		patch := fmt.Appendf(nil, `[{"op": "add", "path": "/metadata/annotations", "value": {"stamp": "%d"}}]`, stamp.Add(1))
 		return object.Map{"allowed": true, "patchType": "JSONPatch", "patch": patch}
 	})

@@ -1,13 +1,10 @@
 package migrate
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // These bound both memory and the length of messages.
@@ -43,12 +40,15 @@ func (t *tally) String() string {
 	return text
 }
 
+// otherFields stands for those past maxFields.
+const otherFields = "other fields"
+
 // tallies has a tally for each field.
 type tallies map[string]*tally
 
 func (t tallies) add(field, name string) {
 	if t[field] == nil && len(t) >= maxFields {
-		field = "other fields"
+		field = otherFields
 	}
 	if t[field] == nil {
 		t[field] = &tally{}
@@ -61,27 +61,44 @@ func (t tallies) fields() []string { return slices.Sorted(maps.Keys(t)) }
 // findings are what a check saw. They hold no values.
 type findings struct {
 	objects int
-	// losing has the objects with any field in lost.
+	// losing has the objects with any field in lost, and saved counts those that a backup takes.
 	losing tally
+	saved  int
 
-	// lost values refuse the change. The others are warnings.
-	lost tallies
+	// lost values refuse the change, and so do moves that are unmovable.
+	lost, unmovable tallies
+	// allowed values are lost with the user's leave.
+	allowed tallies
 	// defaulted values are dropped too, but equal their defaults.
 	defaulted tallies
 	// untraced values went into a conversion webhook, and may have come out in another form.
 	untraced tallies
 	// invalid fields are those that only the new schema rejects.
 	invalid tallies
+
+	// moved has the moves that are yet to be made, and unmoved says that any is unfinished.
+	moved   tallies
+	unmoved bool
+
+	// suspects are by name, and rejected has those that the schema is expected to refuse.
+	suspects      map[string]suspect
+	rejected      tallies
+	lastNamespace string
 }
 
 func newFindings() *findings {
-	return &findings{lost: tallies{}, defaulted: tallies{}, untraced: tallies{}, invalid: tallies{}}
+	return &findings{
+		lost: tallies{}, unmovable: tallies{}, allowed: tallies{}, defaulted: tallies{}, untraced: tallies{}, invalid: tallies{},
+		moved: tallies{}, rejected: tallies{}, suspects: map[string]suspect{},
+	}
 }
 
 func (f *findings) losses() []Loss {
 	var losses []Loss
-	for _, field := range f.lost.fields() {
-		losses = append(losses, Loss{Field: field, Objects: f.lost[field].count, Examples: f.lost[field].examples})
+	for _, t := range []tallies{f.lost, f.allowed} {
+		for _, field := range t.fields() {
+			losses = append(losses, Loss{Field: field, Objects: t[field].count, Examples: t[field].examples})
+		}
 	}
 	return losses
 }
@@ -115,46 +132,20 @@ func (f *findings) warnings() []string {
 	return lines
 }
 
-// lossLines has one line for each lost field.
-func (f *findings) lossLines(verb string) []string {
+// lines has one line for each field of some tallies.
+func (f *findings) lines(verb string, t tallies) []string {
 	var lines []string
-	for _, field := range f.lost.fields() {
-		lines = append(lines, fmt.Sprintf("%s %s in %s: %s", verb, field, f.share(f.lost[field]), f.lost[field]))
+	for _, field := range t.fields() {
+		lines = append(lines, fmt.Sprintf("%s %s in %s: %s", verb, field, f.share(t[field]), t[field]))
 	}
 	return lines
 }
 
 // lossWarnings report losses that are allowed.
 func (f *findings) lossWarnings(crdName string) []string {
-	lines := f.lossLines("loses")
+	lines := f.lines("loses", f.allowed)
 	if len(lines) > 0 {
 		lines[len(lines)-1] += " (saved first, for `evenkeel migrate " + crdName + " --show-backup`)"
 	}
 	return lines
-}
-
-var errLoss = errors.New("would lose")
-
-// refusal is the error for losses that are not allowed, or nil if there are none.
-func (f *findings) refusal(r *route) error {
-	fields := f.lost.fields()
-	if len(fields) == 0 {
-		return nil
-	}
-	what := fields[0]
-	lines := []string{f.losing.String()}
-	if len(fields) > 1 {
-		what = fmt.Sprintf("%d fields", len(fields))
-		lines = nil
-		for _, field := range fields {
-			lines = append(lines, field+": "+f.lost[field].String())
-		}
-	}
-	if m := r.live.mark; m.incoming() {
-		lines = append(lines, "the incoming operator was started to convert the objects, and is left running")
-	} else if m != nil && len(m.Served) > 0 {
-		lines = append(lines, strings.Join(m.Served, " and ")+" is left served, so that the values can be read")
-	}
-	err := fmt.Errorf("%s %w %s in %s\n  %s", r.cause(), errLoss, what, f.share(&f.losing), strings.Join(lines, "\n  "))
-	return problem.Hint(err, "move those values first, or pass --allow-data-loss=%s (a backup is taken)", r.live.Name)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
@@ -28,6 +29,16 @@ type mark struct {
 	Incoming bool `json:"incoming,omitempty"`
 	// Served are the versions that are served only for the migration's sake.
 	Served []string `json:"served,omitempty"`
+	// Grafted are the paths that stored versions have only so that values can be moved there.
+	Grafted []string `json:"grafted,omitempty"`
+}
+
+// grafted reports whether a value at or around a path can only be a move's copy.
+func (m *mark) grafted(path fields.Pattern) bool {
+	return m != nil && slices.ContainsFunc(m.Grafted, func(text string) bool {
+		graft, err := fields.ParsePattern(text)
+		return err == nil && graft.Overlaps(path)
+	})
 }
 
 func (m *mark) incoming() bool { return m != nil && m.Incoming }
@@ -61,6 +72,7 @@ func newInterim(from *definition, upgrade bool) *interim {
 	if from.mark != nil {
 		i.mark = *from.mark
 		i.mark.Served = slices.Clone(i.mark.Served)
+		i.mark.Grafted = slices.Clone(i.mark.Grafted)
 	}
 	i.mark.Upgrade = i.mark.Upgrade || upgrade
 	return i
@@ -178,12 +190,13 @@ func keepUnknown(s *apiextensionsv1.JSONSchemaProps, resource bool) {
 // one will do.
 func (r *route) bridge() *crd {
 	i := newInterim(r.live, !r.inPlace)
-	if r.target != r.live.storage() || r.nextKeepsMore() {
+	if r.rewritesUnder() == r.next {
 		i.define(versionOf(r.next.crd, r.target))
 		i.Spec.PreserveUnknownFields = r.next.Spec.PreserveUnknownFields
 	}
 	i.store(r.target)
 	i.serve(r.target)
+	r.graft(i)
 	if r.switchesConversion && r.dropsWebhook() {
 		i.convertAs(r.next)
 		// Without the webhook, a write at any other version would lose values.

@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,15 +16,14 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-const (
-	// pageSize bounds memory: one page is visited while the next is read.
-	pageSize = 250
-	// maxPageReads is how often one page is asked for before the list is given up.
-	maxPageReads = 10
-)
+// maxPageReads is how often one page is asked for before the list is given up.
+const maxPageReads = 10
 
-// errTorn asks for a page to be read again.
-var errTorn = errors.New("objects changed while they were read")
+// These ask for a page to be read again.
+var (
+	errReadAgain = errors.New("a page was too large")
+	errTorn      = errors.New("objects changed while they were read")
+)
 
 // eachItem visits the items of the pages that read returns. read runs on another
 // goroutine, a page ahead of visit.
@@ -33,7 +33,7 @@ func eachItem[T runtime.Object](ctx context.Context, read pager.ListPageFunc, vi
 	return p.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(T)) })
 }
 
-// resuming has read try a page again if it is torn or its continue token has
+// resuming has read try a page again if it is too large or torn, or its continue token has
 // expired. The server then offers a token that goes on from the same key in the
 // present. The pager ignores that, and can only fail or read all objects at once.
 func resuming(read pager.ListPageFunc) pager.ListPageFunc {
@@ -44,7 +44,7 @@ func resuming(read pager.ListPageFunc) pager.ListPageFunc {
 			switch {
 			case apierrors.IsResourceExpired(err) && errors.As(err, &status):
 				options.Continue = cmp.Or(status.Status().Continue, options.Continue)
-			case !errors.Is(err, errTorn):
+			case !errors.Is(err, errTorn) && !errors.Is(err, errReadAgain):
 				return page, err
 			}
 		}
@@ -54,17 +54,36 @@ func resuming(read pager.ListPageFunc) pager.ListPageFunc {
 
 // eachMetadata visits the metadata of every object.
 func (conn *connection) eachMetadata(ctx context.Context, version string, visit func(*metav1.PartialObjectMetadata) error) error {
-	return eachItem(ctx, func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		var list *metav1.PartialObjectMetadataList
-		err := conn.do(ctx, func() (err error) {
-			list, err = conn.Metadata.Resource(conn.expect.resource(version)).List(ctx, options)
+	return eachMetadata(ctx, newPages(conn.Cluster, conn.expect.definition, onlyMetadata), version, conn.do, visit)
+}
+
+// eachMetadata has send make each request.
+func eachMetadata(
+	ctx context.Context, pages *pages, version string,
+	send func(context.Context, func() error) error, visit func(*metav1.PartialObjectMetadata) error,
+) error {
+	read := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		pages.turn()
+		var list *metav1.List
+		err := send(ctx, func() (err error) {
+			list, err = pages.read(ctx, version, options)
 			return err
 		})
 		if err != nil {
 			return nil, explainList(err)
 		}
+		for i, item := range list.Items {
+			list.Items[i].Object = &runtime.Unknown{Raw: item.Raw} // That is what the pager hands on.
+		}
 		return list, nil
-	}, visit)
+	}
+	return eachItem(ctx, read, func(item *runtime.Unknown) error {
+		o := &metav1.PartialObjectMetadata{}
+		if err := json.Unmarshal(item.Raw, o); err != nil {
+			return err
+		}
+		return visit(o)
+	})
 }
 
 // errUnreadable means that etcd holds an object at a version which the CRD lacks.

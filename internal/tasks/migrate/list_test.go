@@ -69,7 +69,7 @@ func TestAPassStopsAfterManyFailures(t *testing.T) {
 	w := newWorld(t)
 	w.install(storesAlpha)
 	w.create("v1alpha1", 0, maxFailures+poolSize+4, british)
-	w.admit("ValidatingWebhookConfiguration", func() object.Map { return object.Map{"allowed": false} })
+	w.admit("ValidatingWebhookConfiguration", func(dryRun bool) object.Map { return object.Map{"allowed": dryRun} })
 	mark := w.cp.Mark()
 	w.wantText(w.sync(onlyV1), "cannot rewrite $NS/w0", "not rewritten: ", "no version was dropped")
 	tried := map[string]bool{}

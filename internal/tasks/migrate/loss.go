@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
 	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
@@ -23,116 +25,81 @@ func join(path, name string) string {
 }
 
 func inStatus(field string) bool {
-	return field == "status" || strings.HasPrefix(field, "status.") || strings.HasPrefix(field, "status[")
-}
-
-// implicit reports whether a field of a resource is outside any schema's reach.
-func implicit(name string) bool { return name == "apiVersion" || name == "kind" || name == "metadata" }
-
-// anything stands for the schema of a value that is kept whole.
-var anything = &structural.Structural{Extensions: structural.Extensions{XPreserveUnknownFields: true}}
-
-// fieldOf returns the schema that s gives a key, or nil if s prunes the key.
-func fieldOf(s *structural.Structural, key string) *structural.Structural {
-	if s == nil {
-		return nil
-	}
-	if property, ok := s.Properties[key]; ok {
-		return &property
-	}
-	switch more := s.AdditionalProperties; {
-	case more != nil && more.Structural != nil:
-		return more.Structural
-	case more != nil:
-		return &structural.Structural{}
-	case s.XPreserveUnknownFields:
-		return anything
-	}
-	return nil
-}
-
-func itemsOf(s *structural.Structural) *structural.Structural {
-	switch {
-	case s == nil:
-		return nil
-	case s.Items == nil && s.XPreserveUnknownFields:
-		return anything
-	case s.Items == nil:
-		return &structural.Structural{}
-	case s.XPreserveUnknownFields:
-		// The server hands a list's leniency down to its items.
-		items := *s.Items
-		items.XPreserveUnknownFields = true
-		return &items
-	}
-	return s.Items
-}
-
-// removedFields returns the fields that can hold a value under from, and that
-// to would prune.
-func removedFields(from, to *structural.Structural) []string {
-	var removed []string
-	var walk func(from, to *structural.Structural, path string)
-	walk = func(from, to *structural.Structural, path string) {
-		if to == nil {
-			removed = append(removed, path)
-			return
-		}
-		if to == anything {
-			return
-		}
-		keys := map[string]bool{"*": true}
-		for _, s := range []*structural.Structural{from, to} {
-			for key := range s.Properties {
-				keys[key] = true
-			}
-		}
-		for key := range keys {
-			if implicit(key) && (path == "" || to.XEmbeddedResource) {
-				continue
-			}
-			if field := fieldOf(from, key); field != nil {
-				walk(field, fieldOf(to, key), join(path, key))
-			}
-		}
-		if from.XEmbeddedResource && !to.XEmbeddedResource && fieldOf(to, "metadata") != anything {
-			removed = append(removed, join(path, "metadata"))
-		}
-		if from.Items != nil || (from.Type == "" && from.XPreserveUnknownFields && to.Items != nil) {
-			walk(itemsOf(from), itemsOf(to), path+"[*]")
-		}
-	}
-	walk(from, to, "")
-	slices.Sort(removed)
-	return slices.Compact(removed)
+	rest, ok := strings.CutPrefix(field, "status")
+	return ok && (rest == "" || strings.ContainsAny(rest[:1], ".[ "))
 }
 
 // gap is a value that one form of an object has and another lacks.
 type gap struct {
-	field string
-	value any
+	// path leads to the value, and pattern to that field in any object.
+	path, pattern fields.Pattern
+	value         any
+	schema        *structural.Structural
 	// defaulted says that the value equals its default, so nobody need have set it.
 	defaulted bool
+}
+
+// field is how messages name the gap.
+func (g gap) field() string { return g.pattern.String() }
+
+func (g gap) child(key string, value any) gap {
+	name := key
+	if g.schema != nil && g.schema.AdditionalProperties != nil {
+		name = "*"
+	}
+	return gap{path: g.path.Child(key), pattern: g.pattern.Child(name), value: value, schema: fieldOf(g.schema, key)}
+}
+
+func (g gap) item(index int, value any) gap {
+	return gap{path: g.path.Item(index), pattern: g.pattern.Items(), value: value, schema: itemsOf(g.schema)}
+}
+
+// leaves returns a gap for each scalar, and each empty map or list, in g.
+func (g gap) leaves() []gap {
+	var all []gap
+	switch v := g.value.(type) {
+	case object.Map:
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			all = append(all, g.child(key, v[key]).leaves()...)
+		}
+	case []any:
+		for at, item := range v {
+			all = append(all, g.item(at, item).leaves()...)
+		}
+	}
+	if len(all) == 0 {
+		g.defaulted = isDefault(g.value, g.schema)
+		return []gap{g}
+	}
+	return all
+}
+
+func (g gap) inList() bool {
+	for _, isItem := range g.path.Steps() {
+		if isItem {
+			return true
+		}
+	}
+	return false
 }
 
 // gaps returns what before has and after lacks, outside metadata and status.
 // s is before's schema. With changed set, a scalar that differs counts too.
 func gaps(before, after object.Map, s *structural.Structural, changed bool) []gap {
 	var found []gap
-	var walk func(before, after any, s *structural.Structural, path string)
-	walk = func(before, after any, s *structural.Structural, path string) {
-		fields, isMap := before.(object.Map)
-		items, isList := before.([]any)
-		keptFields, stillMap := after.(object.Map)
+	var walk func(g gap, after any)
+	walk = func(g gap, after any) {
+		entries, isMap := g.value.(object.Map)
+		items, isList := g.value.([]any)
+		keptEntries, stillMap := after.(object.Map)
 		keptItems, stillList := after.([]any)
 		switch {
-		case before == nil:
+		case reflect.DeepEqual(g.value, after):
 		case isMap && stillMap:
-			for _, key := range slices.Sorted(maps.Keys(fields)) {
-				if path == "" && (implicit(key) || key == "status") {
-					continue
+			for _, key := range slices.Sorted(maps.Keys(entries)) {
+				if len(g.path) > 0 || !implicit(key) && key != "status" {
+					walk(g.child(key, entries[key]), keptEntries[key])
 				}
-				walk(fields[key], keptFields[key], fieldOf(s, key), join(path, keyName(s, key)))
 			}
 		case isList && stillList:
 			for at, item := range items {
@@ -140,21 +107,15 @@ func gaps(before, after object.Map, s *structural.Structural, changed bool) []ga
 				if at < len(keptItems) {
 					kept = keptItems[at]
 				}
-				walk(item, kept, itemsOf(s), path+"[*]")
+				walk(g.item(at, item), kept)
 			}
-		case after == nil || (changed && !sameJSON(before, after)):
-			found = append(found, gap{path, before, isDefault(before, s)})
+		case after == nil || (changed && !sameJSON(g.value, after)):
+			g.defaulted = isDefault(g.value, g.schema)
+			found = append(found, g)
 		}
 	}
-	walk(before, after, s, "")
+	walk(gap{value: before, schema: s}, after)
 	return found
-}
-
-func keyName(s *structural.Structural, key string) string {
-	if s != nil && s.AdditionalProperties != nil {
-		return "*"
-	}
-	return key
 }
 
 // sameJSON compares values whose numbers may have been decoded in different ways.
@@ -172,13 +133,13 @@ func isDefault(value any, s *structural.Structural) bool {
 		return true
 	}
 	// An empty object can be a setting in itself, as in `selfSigned: {}`.
-	fields, _ := value.(object.Map)
-	for key, field := range fields {
+	entries, _ := value.(object.Map)
+	for key, field := range entries {
 		if !isDefault(field, fieldOf(s, key)) {
 			return false
 		}
 	}
-	return len(fields) > 0
+	return len(entries) > 0
 }
 
 // scalars returns the text of every scalar in value.
@@ -199,46 +160,3 @@ func scalars(value any) []string {
 	}
 	return all
 }
-
-// trace follows the values of an object through a conversion webhook, which may
-// move and reshape them. It returns those that it cannot find in the converted
-// object. They are certainly lost if that has nothing new which could stand
-// for them.
-func trace(before, after object.Map, from, to *structural.Structural) (missing []gap, certain bool) {
-	var arrivals []string
-	accounted := map[string]bool{}
-	for _, g := range gaps(after, before, to, true) {
-		for _, text := range scalars(g.value) {
-			arrivals = append(arrivals, text)
-			accounted[text] = accounted[text] || g.defaulted
-		}
-	}
-	// Webhooks keep what a version has no room for in labels and annotations.
-	var notes []string
-	for _, where := range []string{"labels", "annotations"} {
-		for key, value := range object.MapAt(after, "metadata", where) {
-			if object.At(before, "metadata", where, key) != value {
-				notes = append(notes, fmt.Sprint(value))
-			}
-		}
-	}
-	certain = len(notes) == 0
-	for _, g := range gaps(before, after, from, true) {
-		found := true
-		for _, text := range scalars(g.value) {
-			accounted[text] = true
-			found = found && (isZero(text) || slices.Contains(arrivals, text) ||
-				slices.ContainsFunc(notes, func(note string) bool { return strings.Contains(note, text) }))
-		}
-		if !found {
-			missing = append(missing, g)
-		}
-	}
-	for _, text := range arrivals {
-		certain = certain && (accounted[text] || text == "")
-	}
-	return missing, certain
-}
-
-// isZero reports whether a webhook written in Go cannot tell a value from none.
-func isZero(text string) bool { return text == "" || text == "0" || text == "false" }

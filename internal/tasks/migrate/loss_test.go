@@ -140,22 +140,47 @@ func TestDefaultsAreToldFromValues(t *testing.T) {
 }
 
 func TestTraceThroughAWebhook(t *testing.T) {
-	for _, c := range []struct{ name, before, after, want string }{
-		{"renamed", "spec: {colour: red}", "spec: {color: red}", "[] true"},
-		{"moved and retyped", "spec: {port: 80}", "spec: {ports: [{number: '80'}]}", "[] true"},
-		{"dropped", "spec: {colour: red, old: x}", "spec: {color: red}", "[spec.old] true"},
-		{"dropped, and equal to another", "spec: {a: x, b: x}", "spec: {a: x}", "[spec.b] true"},
-		{"a zero dropped", "spec: {old: false}", "spec: {}", "[] true"},
-		{"an item dropped", "spec: {hosts: [a, b]}", "spec: {hosts: [a]}", "[spec.hosts[*]] true"},
-		{"kept in an annotation", "spec: {old: xyz}", `{metadata: {annotations: {rest: '{"old": "xyz"}'}}, spec: {}}`, "[] false"},
-		{"reshaped", "spec: {timeout: 2m}", "spec: {seconds: 120}", "[spec.timeout] false"},
+	from := schemaWith(t, parse(t, `{type: object, properties: {purge: {type: boolean, default: false}, wipe: {type: boolean}}}`))
+	for _, c := range []struct{ name, before, after, newFields, want string }{
+		{"renamed", "{colour: red}", "spec: {color: red}", "", "[] []"},
+		{"moved and retyped", "{port: 80}", "spec: {ports: [{number: '80'}]}", "", "[] []"},
+		{"dropped", "{colour: red, old: x}", "spec: {color: red}", "", "[spec.old] []"},
+		{"dropped, and equal to another", "{a: x, b: x}", "spec: {a: x}", "", "[spec.b] []"},
+		{"a zero dropped", "{old: false}", "spec: {}", "", "[] []"},
+		{"an item dropped", "{hosts: [a, b]}", "spec: {hosts: [a]}", "", "[spec.hosts[*]] []"},
+		{"items sorted", "{hosts: [b, a]}", "spec: {hosts: [a, b]}", "", "[] []"},
+		{"kept in an annotation", "{old: xyz}", `{metadata: {annotations: {rest: '{"old": "xyz"}'}}, spec: {}}`, "", "[] []"},
+		{"reshaped", "{timeout: 2m}", "spec: {seconds: 120}", "", "[] [spec.timeout]"},
+		{"reshaped in place", "{timeout: 2m}", "spec: {timeout: 120}", "", "[] [spec.timeout]"},
+		{"respelt", "{timeout: 2m, cpu: '0.5'}", "spec: {timeout: 2m0s, cpu: 500m}", "", "[] []"},
+		{"a constant renamed", "{mode: fast}", "spec: {mode: Fast}", "mode: {type: string, enum: [Fast]}", "[] [spec.mode]"},
+		{"changed", "{replicas: 5}", "spec: {replicas: 3}", "", "[spec.replicas] []"},
+		{"a zero changed", "{purge: false}", "spec: {purge: true}", "", "[spec.purge] []"},
+		{
+			"zeros defaulted", "{purge: false, replicas: 0, name: ''}", "spec: {}",
+			"purge: {type: boolean, default: true}, replicas: {type: integer, default: 3}, name: {type: string, default: x}",
+			"[spec.name spec.purge spec.replicas] []",
+		},
+		{"a zero defaulted to itself", "{replicas: 0}", "spec: {}", "replicas: {type: integer, default: 0}", "[] []"},
+		{
+			"a zero in a map that is left out", "{tls: {verify: false}}", "spec: {}",
+			"tls: {type: object, default: {}, properties: {verify: {type: boolean, default: true}}}", "[spec.tls.verify] []",
+		},
+		{"a zero renamed and defaulted", "{wipe: false}", "spec: {}", "deleteData: {type: boolean, default: true}", "[spec.wipe] []"},
 	} {
-		missing, certain := trace(parse(t, c.before), parse(t, c.after), nil, nil)
-		fields := []string{}
-		for _, g := range missing {
-			fields = append(fields, g.field)
+		to := schemaWith(t, parse(t, "{type: object, properties: {"+c.newFields+"}}"))
+		stored := parse(t, c.after)
+		to.Default(stored)
+		lost, untraced := trace(parse(t, "spec: "+c.before), parse(t, c.after), stored, from.Structural, to.Structural)
+		names := func(gaps []gap) (fields []string) {
+			for _, g := range gaps {
+				if !g.defaulted {
+					fields = append(fields, g.field())
+				}
+			}
+			return fields
 		}
-		if got := fmt.Sprint(fields, certain); got != c.want {
+		if got := fmt.Sprint(names(lost), names(untraced)); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
 		}
 	}

@@ -23,15 +23,19 @@ func namesOther(entries []metav1.ManagedFieldsEntry, keeps func(version string) 
 }
 
 // relabel returns entries with each version that is not kept changed to
-// apiVersion, and without our own, or nil if they need no change.
+// apiVersion, moved fields with their owners, and without our own, or nil if they need no change.
 func relabel(entries []metav1.ManagedFieldsEntry, keeps func(version string) bool, apiVersion string) ([]metav1.ManagedFieldsEntry, error) {
-	if !namesOther(entries, keeps) && !slices.ContainsFunc(entries, isOurs) {
+	if !namesOther(entries, keeps) && !slices.ContainsFunc(entries, isOurs) && !slices.ContainsFunc(entries, fields.Parked) {
 		return nil, nil
 	}
 	var out []metav1.ManagedFieldsEntry
 	for _, e := range entries {
 		if isOurs(e) {
 			continue
+		}
+		e, err := fields.Unpark(e)
+		if err != nil {
+			return nil, fmt.Errorf("managedFields of %s: %w", e.Manager, err)
 		}
 		if !keeps(path.Base(e.APIVersion)) {
 			e.APIVersion = apiVersion

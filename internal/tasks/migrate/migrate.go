@@ -1,13 +1,13 @@
 // Package migrate moves a CRD's objects off the versions that an incoming CRD
 // drops, and refuses a CRD change that would lose values.
 //
-// A migration checks for loss, bridges the two CRDs with an interim one,
-// rewrites every object, verifies and trims status.storedVersions, and then
-// has the new CRD applied. It keeps no memory outside the cluster, so it can
+// A migration checks for loss, tries the rewrite in a dry run, bridges the two CRDs
+// with an interim one, rewrites every object, verifies and trims
+// status.storedVersions, and then has the new CRD applied. It keeps no memory outside the cluster, so it can
 // be killed anywhere, and two processes can run it at once.
 //
 // Plan is for a CRD that evenkeel applies, Assist for one that another tool
-// applies, and Now for a rewrite under the live CRD.
+// applies, and Mend and Now for a rewrite under the live CRD.
 package migrate
 
 import (
@@ -25,12 +25,16 @@ type Input struct {
 	Cluster *cluster.Cluster
 	// Live is the cluster's CRD. Incoming is git's, with any CA injected.
 	Live, Incoming *unstructured.Unstructured
-	// AllowDataLoss lets values be dropped, after a backup.
-	AllowDataLoss bool
-	// Unfinished is what the function of that name answered.
+	Terms
+	// Unfinished says that the ConfigMap of RecordName exists.
 	Unfinished bool
+	// NoDryRun keeps planning from asking the server whether it would take the rewrite.
+	NoDryRun bool
 	// Backend is the bundle's workloads behind Incoming's conversion webhook.
-	Backend []object.ID
+	// With OperatorFirst it is those that must start for the sake of any CRD of the
+	// operator, and this one must serve its new versions by then.
+	Backend       []object.ID
+	OperatorFirst bool
 	// Apply puts Incoming in, and may be called again. Assist never calls it.
 	Apply func(context.Context) error
 }
@@ -39,6 +43,11 @@ type Input struct {
 type Result struct {
 	// Task is nil if the CRD can simply be applied.
 	Task *task.Task
+	// NeedsOperator says that only the incoming operator can convert the objects.
+	NeedsOperator bool
+	// OperatorDue says that the Task only readies the CRD for that operator. A later
+	// one will have it among its Needs.
+	OperatorDue bool
 	// Warnings follow the CRD's name.
 	Warnings []string
 	// RemovedFields are the fields of stored versions that the new schema lacks.

@@ -246,7 +246,7 @@ func TestNowServesAVersionOnlyWhileItWorks(t *testing.T) {
 	w.wantText(err, "storing objects as v1 would lose spec.colour in 2 of 2 objects", "v1alpha1 is left served")
 	w.wantStored("v1alpha1", 0, 2, british)
 
-	out, err := Now(t.Context(), w.Cluster, Request{CRD: w.name(), AllowDataLoss: true})
+	out, err := Now(t.Context(), w.Cluster, Request{CRD: w.name(), Allowed: everything})
 	w.must(err)
 	w.wantText(out.Warnings, "loses spec.colour in 2 of 2 objects")
 	w.WantField(theCRD, ".status.storedVersions", `["v1"]`)

@@ -13,13 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
 // Request asks for the migration of a live CRD, with no incoming one.
 type Request struct {
-	CRD           string
-	AllowDataLoss bool
+	CRD string
+	// Allowed is as in Terms.
+	Allowed []fields.Pattern
 	// Progress, if set, is told of long work and of waits.
 	Progress func(string)
 }
@@ -50,7 +52,7 @@ func (o Outcome) String() string {
 // Its errors follow the CRD's name.
 func Now(ctx context.Context, c *cluster.Cluster, req Request) (Outcome, error) {
 	out := Outcome{CRD: req.CRD}
-	m := &migration{cluster: c, name: req.CRD, allowLoss: req.AllowDataLoss, progress: req.Progress}
+	m := &migration{cluster: c, name: req.CRD, terms: Terms{Allowed: req.Allowed}, progress: req.Progress}
 	if m.progress == nil {
 		m.progress = func(string) {}
 	}

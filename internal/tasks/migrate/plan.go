@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -17,12 +16,12 @@ import (
 // reads, and what it cannot read is reported as not checked. Whatever is wrong with
 // the change is the Task's Refusal, so that it holds only what depends on this CRD.
 func Plan(ctx context.Context, in Input) (Result, error) {
-	p := newPlanner(in, facts{})
-	p.Task.Traits = task.Traits{AppliesObject: true, Costly: true}
+	p := newPlanner(in, facts{operatorFirst: in.OperatorFirst})
+	p.Task.Traits = task.Traits{ActsForObject: true, Costly: true}
 	err := p.inspect(ctx)
 	switch {
 	case err != nil:
-	case p.blocksApply() || p.hasLooseEnds():
+	case p.blocksApply() || p.hasLooseEnds() || in.OperatorFirst && p.route.unserves():
 		err = p.schedule(applyWith(in.Apply))
 	default:
 		p.Task = nil
@@ -35,7 +34,7 @@ func Plan(ctx context.Context, in Input) (Result, error) {
 func Assist(ctx context.Context, in Input) (Result, error) {
 	p := newPlanner(in, facts{keepsOperator: true, nextIsPartial: true})
 	// If the neighbour is ahead of us, a migration would move storage backwards.
-	p.Task.Traits = task.Traits{AppliesObject: true, Costly: true, NeedsLatestSource: true}
+	p.Task.Traits = task.Traits{ActsForObject: true, Costly: true, NeedsLatestSource: true}
 	err := p.inspect(ctx)
 	switch {
 	case err != nil:
@@ -63,11 +62,15 @@ type planner struct {
 	unread error
 	// checkable says that the check needs no interim CRD.
 	checkable bool
+	// rehearsed says that the server was asked about the rewrite, and answer is its refusal.
+	rehearsed bool
+	answer    error
 }
 
 func newPlanner(in Input, f facts) *planner {
 	id := object.IDOf(in.Incoming)
 	t := &task.Task{Kind: task.Migration, Object: id, Writes: []object.ID{id}, Summary: "cannot be changed"}
+	f.moves = in.Moves
 	return &planner{Input: in, Result: Result{Task: t}, facts: f}
 }
 
@@ -93,6 +96,8 @@ func (p *planner) inspect(ctx context.Context) error {
 		return err
 	}
 	p.readObjects(ctx, live, next)
+	p.rehearse(ctx)
+	p.NeedsOperator = p.route.needsOperator()
 	p.Dropped = p.route.dropped
 	p.RemovedFields = p.route.removed
 	p.Objects = p.found.objects
@@ -119,13 +124,30 @@ func (p *planner) readObjects(ctx context.Context, live, next *definition) {
 	versions := slices.DeleteFunc(r.reads(), func(version string) bool {
 		return !live.serves(version) || (r.needsOperator() && !p.checkable && !live.stores(version))
 	})
-	p.found, p.unread = check{route: r, versions: versions, validates: true}.run(ctx, p.Cluster)
+	p.found, p.unread = check{route: r, terms: p.Terms, versions: versions, validates: true}.run(ctx, p.Cluster)
 	p.Unchecked = (r.lossy() && (p.unread != nil || !p.checkable)) || (r.firstHop && next.hasWebhook())
 }
 
+// rehearse asks the server about the rewrite, if that takes no change to the CRD.
+func (p *planner) rehearse(ctx context.Context) {
+	r := p.route
+	if p.NoDryRun || p.unread != nil || !p.prepared() || r.needsOperator() || p.found.refusal(r) != nil {
+		return
+	}
+	err := rehearse(ctx, p.Cluster, r, p.found, func(string) {})
+	// Any other error, such as the lack of a right, is the task's to meet.
+	if errors.As(err, new(refusedWrite)) {
+		p.answer = err
+	}
+	p.rehearsed = err == nil || p.answer != nil
+}
+
+// prepared reports whether the CRD needs no change before its objects are rewritten.
+func (p *planner) prepared() bool { return p.checkable && p.route.forRehearsal() == nil }
+
 // blocksApply reports whether the server would refuse the incoming CRD, or we must.
 func (p *planner) blocksApply() bool {
-	return p.route.rewrite || (len(p.Losses) > 0 && !p.AllowDataLoss)
+	return p.route.rewrite || p.found.refusal(p.route) != nil
 }
 
 // hasLooseEnds reports whether a migration has yet to be confirmed, a backup to
@@ -145,119 +167,75 @@ func (p *planner) handedOver(ctx context.Context) bool {
 	return rec != nil && rec.For == r.next.fingerprint() && !r.complete() && len(rec.gone(r.live)) == 0
 }
 
-// describe gives the task its words.
-func (p *planner) describe() {
-	r := p.route
-	t := p.Task
-	objects := "its objects"
-	if p.unread == nil && (p.checkable || p.Objects > 0) {
-		objects = count(p.Objects)
-	}
-	target := r.target
-	if r.firstHop && !r.next.has(target) {
-		target = r.next.storage()
-	}
-	from := r.next.lacks(r.sources)
-	if len(from) == 0 {
-		from = slices.DeleteFunc(slices.Clone(r.sources), func(version string) bool { return version == target })
-	}
-	switch {
-	case r.rewrite && (r.staleEntries || len(from) == 0):
-		t.Summary = fmt.Sprintf("migrates %s, since managedFields name %s", objects, cmp.Or(strings.Join(r.dropped, " or "), "other versions"))
-		t.Done = "migrated to " + target
-	case r.rewrite:
-		t.Summary = fmt.Sprintf("migrates %s from %s to %s", objects, strings.Join(from, " and "), target)
-		t.Done = fmt.Sprintf("migrated from %s to %s", strings.Join(from, " and "), target)
-	case len(p.Losses) > 0 && p.AllowDataLoss:
-		t.Summary = "backs up " + count(p.found.losing.count)
-		t.Done = "backed up"
-	case p.Unfinished || (r.live.mark != nil && !r.lossy()):
-		t.Summary = "finishes its migration"
-		t.Done = "migration finished"
-	case r.dropsWebhook() && !r.lossy():
-		t.Summary = "drops its conversion webhook, which the neighbour cannot"
-		t.Done = "conversion webhook dropped"
-	default:
-		t.Summary = "checks " + objects + " for loss"
-		t.Done = "checked for loss"
-	}
-	if r.rewrite && target != r.live.storage() {
-		t.Details = append(t.Details, fmt.Sprintf("an interim CRD has both %s and %s meanwhile", r.live.storage(), target))
-	}
-	if p.AllowDataLoss && len(p.Losses) > 0 {
-		if r.rewrite {
-			t.Details = append(t.Details, "backs up "+count(p.found.losing.count)+" first")
-		}
-		p.Warnings = append(p.Warnings, p.found.lossWarnings(r.live.Name)...)
-	} else if p.awaitsOperator() {
-		t.Details = append(t.Details, p.found.lossLines("would lose")...)
-	}
-	if why := p.whyUnchecked(); why != "" {
-		t.Details = append(t.Details, "loss was not checked: "+why)
-	}
-}
-
-func (p *planner) whyUnchecked() string {
-	r := p.route
-	unserved := slices.DeleteFunc(r.reads(), r.live.serves)
-	switch {
-	case !p.Unchecked:
-		return ""
-	case p.unread != nil:
-		return p.unread.Error()
-	case r.needsOperator() || (r.firstHop && r.next.hasWebhook()):
-		return "only the incoming operator can convert to " + r.next.storage() + "; sync starts it first, and checks then"
-	case len(unserved) > 0:
-		return strings.Join(unserved, " and ") + " is not served; sync serves it, and checks then"
-	}
-	return ""
+// startsOperator reports whether the incoming operator must run before the CRD is migrated.
+func (p *planner) startsOperator() bool {
+	return (p.route.needsOperator() || p.OperatorFirst) && len(p.Backend) > 0
 }
 
 // awaitsOperator reports whether the task needs the incoming operator ready. That
-// may need the new version served before it can start, so it is not asked for sooner.
+// may need the new versions served before it can start, so it is not asked for sooner.
 func (p *planner) awaitsOperator() bool {
-	return p.route.needsOperator() && p.checkable && len(p.Backend) > 0
+	return p.startsOperator() && p.prepared() && !p.route.firstHop
 }
 
 // schedule gives the task its words, its needs and its work, and returns its refusal.
 func (p *planner) schedule(finish finisher) error {
 	p.describe()
+	p.OperatorDue = p.startsOperator() && !p.awaitsOperator()
 	if p.awaitsOperator() {
 		for _, id := range p.Backend {
 			p.Task.Needs = append(p.Task.Needs, task.Need{Object: id, State: task.Ready})
 		}
 	}
-	p.Task.Run = func(ctx context.Context, progress func(string)) (task.Result, error) {
-		err := p.newUpgrade(finish, progress).run(ctx)
-		if errors.Is(err, errLoss) {
-			err = fmt.Errorf("%s: %w", p.Task.Object, err)
-		}
-		return task.Result{}, err
-	}
+	p.assign(p.newUpgrade(finish))
 	// Until the incoming operator is ready, the old one may have been answering.
-	if p.AllowDataLoss || p.awaitsOperator() {
+	if p.route.needsOperator() && p.awaitsOperator() {
 		return nil
 	}
-	return p.found.refusal(p.route)
+	if err := cmp.Or(p.found.refusal(p.route), p.answer); err != nil || p.rehearsed {
+		return err
+	}
+	expected := p.found.rejection()
+	if expected == nil || !p.route.rehearsesExactly() {
+		return expected
+	}
+	p.Task.Expected = fmt.Errorf("%s: %w", p.Task.Object, expected)
+	return nil
 }
 
-func (p *planner) newUpgrade(finish finisher, progress func(string)) *upgrade {
-	m := &migration{cluster: p.Cluster, name: p.route.live.Name, allowLoss: p.AllowDataLoss, progress: progress}
+// assign makes the steps of an upgrade the task's work.
+func (p *planner) assign(u *upgrade) {
+	id := p.Task.Object
+	stage := func(step func(context.Context) error) task.Stage {
+		return func(ctx context.Context, progress func(string)) error {
+			u.progress = progress
+			err := u.repeat(ctx, step)
+			if overValues(err) {
+				err = fmt.Errorf("%s: %w", id, err)
+			}
+			return err
+		}
+	}
+	p.Task.Stages = []task.Stage{stage(u.vet), stage(u.rewriteAll)}
+	p.Task.Run = func(ctx context.Context, progress func(string)) (task.Result, error) {
+		defer u.forget()
+		return task.Result{}, stage(u.round)(ctx, progress)
+	}
+}
+
+func (p *planner) newUpgrade(finish finisher) *upgrade {
+	m := &migration{cluster: p.Cluster, name: p.route.live.Name, terms: p.Terms}
 	if p.Unchecked || p.unread != nil {
 		// Planning did not see the objects, so the warnings about them are news.
 		m.report = func(found *findings) {
 			for _, line := range m.warnings(found) {
-				progress(line)
+				m.progress(line)
 			}
 		}
+	} else if p.checkable && p.route.rewrite {
+		m.validated = p.found
 	}
-	return &upgrade{
-		migration:   m,
-		next:        p.route.next,
-		facts:       p.facts,
-		operatorDue: len(p.Backend) > 0 && !p.awaitsOperator(),
-		finish:      finish,
-	}
+	return &upgrade{migration: m, next: p.route.next, facts: p.facts, operatorDue: len(p.Backend) > 0 && !p.awaitsOperator(), finish: finish}
 }
 
 // obstacle returns why a route cannot be taken, whatever the objects hold.

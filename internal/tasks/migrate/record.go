@@ -9,8 +9,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/state/chunked"
 )
 
@@ -26,16 +24,19 @@ type record struct {
 	Versions   []string                                  `json:"versions"`
 	Conversion *apiextensionsv1.CustomResourceConversion `json:"conversion"`
 	Incoming   bool                                      `json:"incoming,omitempty"`
+	// Moved says that objects hold values at paths that the incoming CRD prunes.
+	Moved bool `json:"moved,omitempty"`
 
 	// head is where the record was loaded from; nil for a new one.
 	head *chunked.Object
 }
 
-// Unfinished reports whether a migration of the CRD has a record that is not yet cleared.
-func Unfinished(ctx context.Context, r task.Reader, stateNamespace, crdName string) (bool, error) {
-	head, err := r.Get(ctx, object.NewID(object.ConfigMap, stateNamespace, partIndex{recordState, crdName}.prefix()))
-	return head != nil, err
-}
+// RecordLabel is the value of object.StateLabel on the records of migrations.
+const RecordLabel = recordState
+
+// RecordName names the ConfigMap that a migration of the CRD has in the state
+// namespace until it is finished.
+func RecordName(crdName string) string { return partIndex{recordState, crdName}.prefix() }
 
 // loadRecord returns nil if the CRD has no record.
 func loadRecord(ctx context.Context, c *cluster.Cluster, crdName string) (*record, error) {
@@ -64,6 +65,7 @@ func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
 	rec := &record{
 		For: r.next.fingerprint(), Target: r.live.storage(),
 		Versions: r.live.names(), Conversion: r.live.Spec.Conversion, Incoming: r.live.mark.incoming(),
+		Moved: len(r.activeMoves) > 0 && r.live.mark != nil || r.unmoved,
 	}
 	for _, name := range r.dropped {
 		rec.Dropped = append(rec.Dropped, *versionOf(r.live.crd, name))
@@ -80,6 +82,7 @@ func saveRecord(ctx context.Context, c *cluster.Cluster, r *route) error {
 			rec.Conversion = old.Conversion
 			rec.Incoming = old.Incoming
 		}
+		rec.Moved = rec.Moved || old.Moved
 		rec.head = old.head
 		if sameJSON(rec, old) {
 			return nil

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -10,9 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/metadata"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -47,6 +44,9 @@ type rewriter struct {
 	keeps    func(version string) bool
 	fitting  map[string]bool // see fits
 	progress func(string)
+	options  metav1.PatchOptions
+	// mover is set if there are values to carry.
+	mover *mover
 
 	mu sync.Mutex
 	// current holds the resourceVersions that a server which had caught up
@@ -62,6 +62,7 @@ type objectWork func(*connection, *metav1.PartialObjectMetadata) error
 func newRewriter(pool connections, version string, keeps func(string) bool, progress func(string)) *rewriter {
 	live := pool[0].expect.definition
 	w := &rewriter{pool: pool, live: live, version: version, keeps: keeps, fitting: map[string]bool{}, progress: progress}
+	w.options.FieldManager = manager
 	for name, s := range live.schemas {
 		w.fitting[name] = live.hasWebhook() || len(removedFields(live.schemas[version].Structural, s.Structural)) == 0
 	}
@@ -174,7 +175,7 @@ func (w *rewriter) retry(ctx context.Context, conn *connection, o *metav1.Partia
 		switch {
 		case w.deleted(err, o):
 			return nil
-		case refused(err):
+		case refused(err) || errors.Is(err, errNotKept):
 			return err
 		case apierrors.IsConflict(err) && tries >= maxConflicts:
 			return problem.Waitf("waits for a pause between others' writes")
@@ -217,100 +218,6 @@ func (w *rewriter) deleted(err error, o *metav1.PartialObjectMetadata) bool {
 	}
 	details := status.Status().Details
 	return details != nil && details.Name == o.Name && details.Group == w.live.Spec.Group
-}
-
-// rewrite stores one object again. The first pass relabels in the same write.
-// Later ones do that apart where they can: a client of the old version keeps
-// making stale entries, and only an empty patch shows whether storage had changed.
-func (w *rewriter) rewrite(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, first bool) error {
-	w.mu.Lock()
-	_, current := w.current[o.ResourceVersion]
-	w.mu.Unlock()
-	if current {
-		return nil
-	}
-	var entries []metav1.ManagedFieldsEntry
-	var err error
-	if first || namesOther(o.ManagedFields, w.fits) {
-		if entries, err = w.relabelled(o); err != nil {
-			return err
-		}
-	}
-	before := o.ObjectMeta
-	err = w.patch(ctx, conn, o, entries)
-	if w.hasStatus() && (rejected(err) || (refused(err) && entries == nil)) {
-		// A write to status stores the whole object, and admission seldom covers it.
-		// It cannot change managedFields. But the schema forgives what an update
-		// leaves unchanged, so they can follow once the new defaults are stored.
-		if second := w.patch(ctx, conn, o, nil, "status"); !refused(second) && !apierrors.IsForbidden(second) {
-			err = second
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if entries == nil && o.ResourceVersion != before.ResourceVersion {
-		w.mu.Lock()
-		w.changed.add(nameOf(o))
-		w.mu.Unlock()
-	}
-	if len(o.ManagedFields) == 0 {
-		// If there were any, the server could not follow them, and wiped them.
-		o.ManagedFields = before.ManagedFields
-	}
-	// This also lets go of any new default, which the server credits to the writer.
-	if err := w.relabel(ctx, conn, o); err != nil && (!refused(err) || namesOther(o.ManagedFields, w.keeps)) {
-		return err
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.current[o.ResourceVersion] = struct{}{}
-	return nil
-}
-
-// fits reports whether the server can follow an entry at a version through a
-// write. Without a webhook it reads the whole object by that version's schema,
-// and one undeclared field makes it wipe every entry, or on later releases
-// ignore the new ones.
-func (w *rewriter) fits(version string) bool { return w.fitting[version] }
-
-// relabel writes o's managedFields, if they need it.
-func (w *rewriter) relabel(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata) error {
-	entries, err := w.relabelled(o)
-	if entries == nil {
-		return err
-	}
-	return w.patch(ctx, conn, o, entries)
-}
-
-// relabelled returns what o's managedFields must become, or nil if they can stay.
-func (w *rewriter) relabelled(o *metav1.PartialObjectMetadata) ([]metav1.ManagedFieldsEntry, error) {
-	keeps := func(version string) bool { return w.keeps(version) && w.fits(version) }
-	return relabel(o.ManagedFields, keeps, w.live.Spec.Group+"/"+w.version)
-}
-
-func (w *rewriter) hasStatus() bool {
-	s := versionOf(w.live.crd, w.version).Subresources
-	return s != nil && s.Status != nil
-}
-
-func (w *rewriter) client(conn *connection, o *metav1.PartialObjectMetadata) metadata.ResourceInterface {
-	return conn.Metadata.Resource(w.live.resource(w.version)).Namespace(o.Namespace)
-}
-
-// patch writes o unless it has changed, and updates it from the answer.
-func (w *rewriter) patch(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, entries []metav1.ManagedFieldsEntry, subresources ...string) error {
-	body, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.ResourceVersion, ManagedFields: entries}})
-	if err != nil {
-		return err
-	}
-	return conn.do(ctx, func() error {
-		written, err := w.client(conn, o).Patch(ctx, o.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: manager}, subresources...)
-		if err == nil {
-			*o = *written
-		}
-		return err
-	})
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

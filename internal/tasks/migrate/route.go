@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 )
 
 // route is what it takes to get from the live CRD to the next. It is worked out
@@ -20,6 +22,9 @@ type route struct {
 	// their first write after next is in.
 	conversions []conversion
 	removed     []string // fields that those conversions, or next, leave no room for
+
+	// activeMoves are those of the user's moves that this change calls for.
+	activeMoves []fields.Move
 
 	rewrite bool   // every object must be stored again before next can go in
 	target  string // the version that objects are rewritten to
@@ -44,6 +49,12 @@ type facts struct {
 	nextIsPartial bool
 	// staleEntries says that objects' managedFields name a version that is not kept.
 	staleEntries bool
+	// operatorFirst says that the incoming operator will start before next is in, for
+	// the sake of this CRD or another.
+	operatorFirst bool
+	// moves are the user's, and unmoved says that an object has a value for one to carry.
+	moves   []fields.Move
+	unmoved bool
 }
 
 type conversion struct {
@@ -59,19 +70,20 @@ func newRoute(live, next *definition, f facts) *route {
 
 	// Without its webhook, an object stored at another version is misread.
 	stranded := r.dropsWebhook() && !slices.Equal(stored, []string{final})
-	r.rewrite = f.inPlace || f.staleEntries || stranded || len(next.lacks(stored)) > 0
+	r.rewrite = f.inPlace || f.staleEntries || f.unmoved || stranded || len(next.lacks(stored)) > 0
 	r.sources = r.findSources()
-	moves := stranded || !next.has(storage)
+	r.activeMoves = r.findMoves()
+	leavesStorage := stranded || !next.has(storage) || f.unmoved && storage != final
 
 	r.switchesConversion = r.needsNextConversion()
-	if r.switchesConversion && f.keepsOperator && next.hasWebhook() && !moves {
+	if r.switchesConversion && f.keepsOperator && next.hasWebhook() && !leavesStorage {
 		r.switchesConversion = false
 		r.unverifiable = true
 	}
 	if r.switchesConversion && r.rewrite && len(stored) > 1 && !live.mark.incoming() {
 		r.switchesConversion = false
 		r.firstHop = true
-	} else if moves {
+	} else if leavesStorage {
 		r.target = final
 	}
 
@@ -97,8 +109,16 @@ func newRoute(live, next *definition, f facts) *route {
 func (r *route) from(live *definition) *route { return newRoute(live, r.next, r.facts) }
 
 func (r *route) findSources() []string {
+	if !r.rewrite {
+		return slices.Clone(r.live.Status.StoredVersions)
+	}
+	return r.mayStore()
+}
+
+// mayStore returns the versions at which an object may be stored.
+func (r *route) mayStore() []string {
 	sources := slices.Clone(r.live.Status.StoredVersions)
-	if r.rewrite && !r.live.hasWebhook() {
+	if !r.live.hasWebhook() {
 		// storedVersions may have been trimmed by hand. Without a webhook, reading
 		// at a further version can show only what is really stored.
 		for _, name := range r.live.names() {
@@ -137,6 +157,14 @@ func (r *route) convert(from []string, to string, webhook bool) {
 	}
 }
 
+// convertsByWebhook reports whether a webhook stands between two versions on this route.
+func (r *route) convertsByWebhook(from, to string) bool {
+	if r.switchesConversion {
+		return from != to && r.next.hasWebhook()
+	}
+	return from != to && r.live.hasWebhook()
+}
+
 func (r *route) findRemoved() []string {
 	var removed []string
 	compare := func(from, to string) {
@@ -167,6 +195,14 @@ func (r *route) definer(version string) *definition {
 	return r.live
 }
 
+// rewritesUnder returns the CRD whose schema the target has during the rewrite.
+func (r *route) rewritesUnder() *definition {
+	if r.target != r.live.storage() || r.nextKeepsMore() {
+		return r.next
+	}
+	return r.live
+}
+
 // dropsWebhook reports whether the route removes the conversion webhook. A
 // partial next may only seem to lack it, so then it is removed only if it would
 // block whoever applies next.
@@ -180,8 +216,15 @@ func (r *route) needsOperator() bool { return r.switchesConversion && r.next.has
 
 // lossy reports whether only reading the objects can rule out a loss.
 func (r *route) lossy() bool {
-	return slices.ContainsFunc(r.conversions, func(c conversion) bool { return c.webhook }) ||
-		slices.ContainsFunc(r.removed, func(field string) bool { return !inStatus(field) })
+	final := r.next.schemas[r.next.storage()].Structural
+	return slices.ContainsFunc(r.conversions, func(c conversion) bool { return c.webhook }) || len(r.activeMoves) > 0 ||
+		slices.ContainsFunc(r.removed, func(field string) bool { return !inStatus(field) }) ||
+		slices.ContainsFunc(r.sources, func(version string) bool { return defaultsNull(r.live.schemas[version].Structural, final) })
+}
+
+// unserves reports whether next stops serving a version that clients may be using.
+func (r *route) unserves() bool {
+	return slices.ContainsFunc(r.live.names(), func(version string) bool { return r.live.serves(version) && !r.next.serves(version) })
 }
 
 // reshapes reports whether objects will be held to another schema.
@@ -208,8 +251,9 @@ func (r *route) reads() []string {
 
 // keeps reports whether managedFields may go on naming a version. An apply
 // converts the object to each that they name, which a webhook may be needed for.
+// A moved field has its new path only at the target.
 func (r *route) keeps(version string) bool {
-	return version == r.target || (r.next.has(version) && !r.dropsWebhook())
+	return version == r.target || (r.next.has(version) && !r.dropsWebhook() && !r.unmoved)
 }
 
 // cause names the change in messages: "dropping v1alpha1".

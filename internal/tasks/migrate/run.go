@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -23,17 +24,22 @@ var errAgain = errors.New("the CRD keeps changing")
 // migration has the steps that an upgrade and a rewrite in place share, and the
 // state of one run of either.
 type migration struct {
-	cluster   *cluster.Cluster
-	name      string // of the CRD
-	allowLoss bool
-	progress  func(string)
+	cluster  *cluster.Cluster
+	name     string // of the CRD
+	terms    Terms
+	progress func(string)
 	// report, if set, is given the findings of the first check, which then also
 	// validates the objects.
 	report func(*findings)
 
+	// validated are the findings of the latest check that validated the objects, or nil.
+	validated *findings
+
 	live    *definition
 	objects int // in the last rewrite
 	ticked  time.Time
+	saving  sync.Mutex
+	saved   backup
 }
 
 // tick reports a count, but only now and then, and not for work that is soon over.
@@ -74,35 +80,37 @@ func (m *migration) overtaken(ctx context.Context, err error) bool {
 	return m.reload(ctx) == nil && m.movedSince(before)
 }
 
-// check refuses a loss, or saves the objects if it is allowed.
+// check refuses a loss, and saves the objects that are at risk with the user's leave.
 func (m *migration) check(ctx context.Context, r *route) error {
-	if !r.lossy() && (m.report == nil || !r.rewrite) {
+	validates := r.rewrite && m.validated == nil || m.report != nil
+	if !r.lossy() && (!validates || !r.rewrite) {
 		return nil
 	}
-	k := check{route: r, versions: r.reads(), validates: m.report != nil, progress: m.tick}
-	saved := backup{store: backups(m.cluster, m.name)}
-	if m.allowLoss {
-		k.save = func(u *unstructured.Unstructured) error { return saved.add(ctx, u) }
+	k := check{route: r, terms: m.terms, versions: r.reads(), validates: validates, progress: m.tick}
+	m.saved.store = backups(m.cluster, m.name)
+	if len(m.terms.Allowed) > 0 || r.unmoved {
+		k.save = func(u *unstructured.Unstructured) error { return m.saved.add(ctx, u) }
 	}
+	defer m.saved.discard()
 	found, err := k.run(ctx, m.cluster)
 	if err != nil {
 		return err
+	}
+	if validates {
+		m.validated = found
 	}
 	if m.report != nil {
 		m.report(found)
 		m.report = nil
 	}
-	if !m.allowLoss {
-		return found.refusal(r)
+	if err := found.refusal(r); err != nil {
+		return err
 	}
-	return saved.flush(ctx)
+	return m.saved.flush(ctx)
 }
 
 // warnings returns all that the user should hear of findings that are not refused.
 func (m *migration) warnings(found *findings) []string {
-	if !m.allowLoss {
-		return found.warnings()
-	}
 	return append(found.warnings(), found.lossWarnings(m.name)...)
 }
 
@@ -122,15 +130,32 @@ func (m *migration) rewrite(ctx context.Context, r *route) error {
 			return err
 		}
 	}
-	m.objects, err = newRewriter(pool, r.target, r.keeps, m.tick).untilQuiet(ctx)
+	w := newRewriter(pool, r.target, r.keeps, m.tick)
+	if r.carries() {
+		w.mover = newMover(r.from(m.live), r.target)
+		w.mover.save = m.saveNow
+	}
+	m.objects, err = w.untilQuiet(ctx)
 	return err
+}
+
+// saveNow backs up an object that the check did not see as it is now.
+func (m *migration) saveNow(ctx context.Context, v views, versions []string) error {
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	for _, version := range versions {
+		if err := m.saved.add(ctx, v[version]); err != nil {
+			return err
+		}
+	}
+	return m.saved.flush(ctx)
 }
 
 // checkAgain finds a value that was written between the check and the move of
 // storage. Anyone's next write would now drop it, so storage moves back.
 func (m *migration) checkAgain(ctx context.Context, r *route, storage string) error {
 	err := m.check(ctx, r)
-	if !errors.Is(err, errLoss) {
+	if !overValues(err) {
 		return err
 	}
 	back := newInterim(m.live, true)

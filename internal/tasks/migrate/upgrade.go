@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -14,14 +15,22 @@ type upgrade struct {
 	// operatorDue says that the planner has yet to bring up the incoming operator.
 	operatorDue bool
 	finish      finisher
+
+	// vetted and rewritten are routes on which an earlier stage of this pass has
+	// done its work, or nil. They hold while the CRD stays as that left it.
+	vetted, rewritten *route
 }
 
-// finisher is the last step of an upgrade, once every object suits the incoming CRD.
-type finisher func(context.Context, *migration, *route) error
+func (u *upgrade) forget() {
+	u.vetted = nil
+	u.rewritten = nil
+	u.validated = nil
+}
 
-func (u *upgrade) run(ctx context.Context) error { return u.repeat(ctx, u.round) }
-
-func (u *upgrade) round(ctx context.Context) error {
+// vet is the first stage: all that can be learnt without moving storage.
+func (u *upgrade) vet(ctx context.Context) error {
+	u.vetted = nil
+	u.rewritten = nil
 	r, err := findRoute(ctx, u.cluster, u.live, u.next, u.facts)
 	if err != nil {
 		return err
@@ -29,7 +38,7 @@ func (u *upgrade) round(ctx context.Context) error {
 	if err := r.obstacle(); err != nil {
 		return err
 	}
-	if r.rewrite || r.forCheck() != nil {
+	if r.rewrite || r.forCheck() != nil || r.forRehearsal() != nil {
 		if err := u.dryRun(ctx, r.forDryRun()); err != nil {
 			return err
 		}
@@ -37,94 +46,95 @@ func (u *upgrade) round(ctx context.Context) error {
 	if err := u.write(ctx, r.forCheck()); err != nil {
 		return err
 	}
-	if r.needsOperator() && u.operatorDue {
-		return problem.Waitf("waits for the incoming operator, which alone can convert its objects to %s", r.next.storage())
-	}
 	r = r.from(u.live)
-	if err := u.check(ctx, r); err != nil {
-		return err
-	}
-	if r.rewrite {
-		if err := u.moveObjects(ctx, r); err != nil {
+	if !r.needsOperator() || !u.operatorDue {
+		if err := u.check(ctx, r); err != nil {
 			return err
 		}
-		if r.firstHop {
-			return errAgain
+		if err := u.rehearse(ctx, r); err != nil {
+			return err
+		}
+	}
+	u.vetted = r.from(u.live)
+	return nil
+}
+
+func (u *upgrade) rehearse(ctx context.Context, r *route) error {
+	if interim := r.forRehearsal(); interim != nil {
+		if err := u.write(ctx, interim); err != nil {
+			return err
+		}
+		// Discovery shows a new version, but not a new schema.
+		if r.live.has(r.target) {
+			if err := sleep(ctx, drainTime); err != nil {
+				return err
+			}
+		}
+	}
+	return rehearse(ctx, u.cluster, r.from(u.live), u.validated, u.tick)
+}
+
+// rewriteAll is the second stage, after which every object suits both CRDs.
+func (u *upgrade) rewriteAll(ctx context.Context) error {
+	if u.vetted == nil || u.movedSince(u.vetted.live) {
+		if err := u.vet(ctx); err != nil {
+			return err
+		}
+	}
+	r := u.vetted
+	u.vetted = nil
+	if u.operatorDue && !r.firstHop && (r.needsOperator() || r.operatorFirst) {
+		return problem.Waitf("waits for the incoming operator, which alone can convert objects to %s", r.next.storage())
+	}
+	if r.rewrite {
+		if err := u.rewrite(ctx, r); err != nil {
+			return err
+		}
+	}
+	if r.firstHop {
+		u.validated = nil
+		return cmp.Or(u.trim(ctx, r), errAgain)
+	}
+	u.rewritten = r.from(u.live)
+	return nil
+}
+
+// round is the whole upgrade, less what earlier stages have done.
+func (u *upgrade) round(ctx context.Context) error {
+	if err := u.catchUp(ctx); err != nil {
+		return err
+	}
+	r := u.rewritten
+	u.rewritten = nil
+	if r.rewrite {
+		if err := u.trim(ctx, r); err != nil {
+			return err
 		}
 	}
 	return u.finish(ctx, u.migration, r.from(u.live))
 }
 
-// moveObjects rewrites the objects and trims storedVersions. The record comes
-// before the trim, so that a version that goes too soon can be put back.
-func (u *upgrade) moveObjects(ctx context.Context, r *route) error {
-	if err := u.rewrite(ctx, r); err != nil {
-		return err
+// catchUp sees to what has been written while the operator's other CRDs had their turns.
+func (u *upgrade) catchUp(ctx context.Context) error {
+	r := u.rewritten
+	if r == nil || u.movedSince(r.live) {
+		return u.rewriteAll(ctx)
 	}
+	unmoved, err := findUnmoved(ctx, u.cluster, r)
+	switch {
+	case err != nil:
+		return err
+	case unmoved:
+		return u.rewriteAll(ctx)
+	}
+	return u.check(ctx, r)
+}
+
+// trim leaves only the target in storedVersions. The record comes first, so that a
+// version that goes too soon can be put back.
+func (u *upgrade) trim(ctx context.Context, r *route) error {
 	if err := saveRecord(ctx, u.cluster, r.from(u.live)); err != nil {
 		return err
 	}
 	return u.setStored(ctx, []string{r.target})
-}
-
-// applyWith returns the finisher that puts the incoming CRD in by calling apply.
-func applyWith(apply func(context.Context) error) finisher {
-	return func(ctx context.Context, m *migration, r *route) error {
-		// Once the CRD matches git, only a record has the next run finish the work.
-		if m.live.mark != nil || r.dropsWebhook() {
-			if err := m.prepareForApply(ctx, r); err != nil {
-				return err
-			}
-		}
-		if err := apply(ctx); err != nil {
-			return err
-		}
-		if err := m.reload(ctx); err != nil {
-			return err
-		}
-		return m.confirmUpgrade(ctx)
-	}
-}
-
-// handOver is the finisher that leaves the apply to the neighbour. The record
-// has a later task confirm it.
-func handOver(ctx context.Context, m *migration, r *route) error {
-	if m.live.mark != nil || r.dropsWebhook() || !r.complete() {
-		if err := m.prepareForApply(ctx, r); err != nil {
-			return err
-		}
-	}
-	if !r.from(m.live).complete() {
-		return nil
-	}
-	return m.confirmUpgrade(ctx)
-}
-
-// prepareForApply records the route, and removes a conversion webhook that is to go.
-func (m *migration) prepareForApply(ctx context.Context, r *route) error {
-	if err := saveRecord(ctx, m.cluster, r); err != nil {
-		return err
-	}
-	if !r.dropsWebhook() {
-		return nil
-	}
-	// An apply cannot remove a conversion that others own a part of. The
-	// versions go in the same write, since none may be served unconverted.
-	return m.write(ctx, r.withNextVersions().done())
-}
-
-// confirmUpgrade checks the objects under the incoming CRD, which must be in,
-// and then removes every trace of the migration.
-func (m *migration) confirmUpgrade(ctx context.Context) error {
-	rec, err := m.confirm(ctx)
-	if err != nil {
-		return err
-	}
-	if err := m.unmark(ctx); err != nil {
-		return err
-	}
-	if rec == nil {
-		return nil
-	}
-	return removeRecord(ctx, m.cluster, m.name, rec)
 }

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
@@ -37,6 +38,9 @@ func TestMain(m *testing.M) {
 	lagTimeout = time.Second
 	controlplane.MainWith(m, controlplane.Options{NoControllers: true})
 }
+
+// everything allows any loss.
+var everything = []fields.Pattern{nil}
 
 const theCRD = "CustomResourceDefinition/widgets.$GROUP"
 
@@ -153,11 +157,7 @@ func (w *world) tryPlan(ctx context.Context, incoming *unstructured.Unstructured
 }
 
 func (w *world) unfinished() bool {
-	admin, err := cluster.Connect(w.cp.Config, "")
-	w.must(err)
-	found, err := Unfinished(context.Background(), admin, w.Cluster.StateNamespace, w.name())
-	w.must(err)
-	return found
+	return w.Exists("ConfigMap/" + w.Cluster.StateNamespace + "/" + RecordName(w.name()))
 }
 
 // once plans, and runs the task if there is one.
