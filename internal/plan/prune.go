@@ -13,6 +13,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
 
@@ -67,9 +68,34 @@ func (p *pass) decidePrunes(ctx context.Context, offNote string) {
 		case d.Note == "":
 		case d.Action == Keep:
 			p.warn(d.ID, d.Note)
+			p.warnOfLostConversion(ctx, d)
 		case d.Action == Release:
 			p.warnOnce(d.ID, d.Note)
 		}
+	}
+}
+
+// warnOfLostConversion says when a CRD outlasts the Service that converts its objects.
+// Keeping that would not help: the operator behind it no longer knows the kind.
+func (p *pass) warnOfLostConversion(ctx context.Context, d *draft) {
+	if !d.ID.Is(object.CRD) || d.Live == nil {
+		return
+	}
+	crd, err := p.liveCopy(ctx, d)
+	if err != nil || len(object.MapsAt(crd.Object, "spec", "versions")) < 2 {
+		return // The warning that it is kept must do.
+	}
+	ref := order.ConversionService(crd.Object)
+	if ref == nil {
+		return
+	}
+	service := object.NewID(object.Service, object.StringAt(ref, "namespace"), object.StringAt(ref, "name"))
+	gone := slices.ContainsFunc(p.prunes, func(other *draft) bool { return other.ID == service && (other.Action == Prune || other.Live == nil) })
+	if !gone {
+		gone, _ = p.view.Missing(ctx, service)
+	}
+	if gone {
+		p.warn(d.ID, fmt.Sprintf("outlasts %s, which converts its objects: they can then be read only at the version that they are stored at", service))
 	}
 }
 

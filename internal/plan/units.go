@@ -62,10 +62,17 @@ func (p *pass) findUnits(ctx context.Context, migrating map[*draft]migration) ([
 
 func failed(d *draft) bool { return d.Err != nil }
 
-// liveCopy is the key of an object as it was read at one resourceVersion.
-type liveCopy struct {
+// objectVersion is the key of an object as it was read at one resourceVersion.
+type objectVersion struct {
 	id              object.ID
 	resourceVersion string
+}
+
+// liveCopy reads the whole of an object that exists, once for each resourceVersion.
+func (p *pass) liveCopy(ctx context.Context, d *draft) (*unstructured.Unstructured, error) {
+	return remember(p.Planner, objectVersion{d.ID, d.Live.ResourceVersion}, func() (*unstructured.Unstructured, error) {
+		return p.cluster.Client(d.Resource, d.ID.Namespace).Get(ctx, d.ID.Name, metav1.GetOptions{})
+	})
 }
 
 // oldRelease returns the bundle's objects as the cluster has them.
@@ -84,9 +91,7 @@ func (p *pass) oldRelease(ctx context.Context) ([]bundle.Object, error) {
 			continue
 		}
 		g.Go(func() error {
-			u, err := remember(p.Planner, liveCopy{d.ID, d.Live.ResourceVersion}, func() (*unstructured.Unstructured, error) {
-				return p.cluster.Client(d.Resource, d.ID.Namespace).Get(ctx, d.ID.Name, metav1.GetOptions{})
-			})
+			u, err := p.liveCopy(ctx, d)
 			if cluster.Transient(err) {
 				return err
 			}

@@ -259,3 +259,16 @@ func TestRepairWaitsForNoUpgrade(t *testing.T) {
 		e.WantField("ConfigMap/changes", ".data.v", "a")
 	})
 }
+
+func TestUpgradeSaysWhenAKeptCRDLosesItsConverter(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{
+		"old.yaml":      widgets.CRD("v1alpha1 size", "v1* size") + widgets.Webhook(migrateWebhook) + migrateService,
+		"operator.yaml": migrateOperator("operator:1"),
+	})
+	e.Sync().Exit(0)
+	e.Repo.Remove("old.yaml")
+	const warning = "outlasts $NS/Service/operator, which converts its objects"
+	e.Diff().Exit(1).Prints(warning)
+	e.Sync().Exit(0).Says(warning, "Service/operator pruned")
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-const mendHint = "mend the objects, or the CRD; no version was dropped"
+const mendHint = "mend the objects or the CRD, or fill a new field from an old one with the bundle's moves; no version was dropped"
 
 // failure is an object that could not be rewritten.
 type failure struct {

@@ -112,7 +112,7 @@ func propertyOf(s *apiextensionsv1.JSONSchemaProps, name string) *apiextensionsv
 }
 
 // likelyMove returns a move of a lost field to one that only the new schema has,
-// if just one has the same type and the likest name.
+// if just one has the same shape and the likest name.
 func (r *route) likelyMove(lost fields.Pattern) (fields.Move, bool) {
 	var old *structural.Structural
 	for _, version := range r.sources {
@@ -122,7 +122,7 @@ func (r *route) likelyMove(lost fields.Pattern) (fields.Move, bool) {
 	nearest := unlike
 	eachField(r.next.schemas[r.next.storage()].Structural, nil, func(path fields.Pattern, s *structural.Structural) {
 		m, err := fields.NewMove(lost, path)
-		if err != nil || old != nil && old.Type != "" && s.Type != "" && old.Type != s.Type {
+		if err != nil || !sameShape(old, s) {
 			return
 		}
 		known := slices.ContainsFunc(r.sources, func(version string) bool {
@@ -141,6 +141,21 @@ func (r *route) likelyMove(lost fields.Pattern) (fields.Move, bool) {
 		return fields.Move{}, false
 	}
 	return best[0], true
+}
+
+// sameShape reports whether two schemas may be of the same thing: they have one
+// type, and the new has most of the old one's fields.
+func sameShape(old, now *structural.Structural) bool {
+	if old == nil || now == nil || old.Type == "" || now.Type == "" {
+		return true
+	}
+	kept := 0
+	for name := range old.Properties {
+		if fieldOf(now, name) != nil {
+			kept++
+		}
+	}
+	return old.Type == now.Type && 2*kept >= len(old.Properties) && sameShape(old.Items, now.Items)
 }
 
 // unlike is the distance between two fields of which one is no likely name for the other.

@@ -54,6 +54,10 @@ func TestMoves(t *testing.T) {
 			onlyAlpha, strings.Replace(widgets.CRD("v1* size color"), "spec: {type: object,", "spec: {type: object, required: [color],", 1),
 			british, american, "spec.color", rename,
 		},
+		"out of an open map, which stays": {
+			widgets.With("v1alpha1* size", openConfig), widgets.With("v1* size color", openConfig),
+			"config: {paint.colour: c#}", "config: {paint.colour: c#}, color: c#", "spec.color", [][2]string{{`spec.config["paint.colour"]`, "spec.color"}},
+		},
 		"past a skipped release": {
 			onlyAlpha, widgets.CRD("v1* size color"), british, american, "spec.color",
 			[][2]string{{"spec.colour", "spec.hue"}, {"spec.hue", "spec.color"}},
@@ -190,6 +194,7 @@ func TestLikelyMoves(t *testing.T) {
 		{"spec.rules[*].colour", listOf("rules", "colour"+text, ""), listOf("rules", "color"+text, ""), `to: "spec.rules[*].color"}`},
 		{"spec.colour", "colour" + text, "shape" + text, ""},
 		{"spec.colour", "colour" + text, "color: {type: integer}", ""},
+		{"spec.disk", "disk: {type: object, properties: {size" + text + "}}", "remoteDisk: {type: object, properties: {url" + text + "}}", ""},
 		{"spec.port", "port" + text + ", sort" + text, "sort" + text, ""},
 		{"spec.host", "host" + text, "hostA" + text + ", hostB" + text, ""},
 	} {
