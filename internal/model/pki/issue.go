@@ -23,16 +23,29 @@ type Profile struct {
 	URIs     []*url.URL
 	Emails   []string
 	// Usages are the extended key usages; none allows any.
-	Usages   []x509.ExtKeyUsage
+	Usages []x509.ExtKeyUsage
+	// KeyUsage is the basic ones, to which a CA adds signing. Nil means those that TLS needs.
+	KeyUsage *x509.KeyUsage
 	IsCA     bool
 	Key      Key
-	Validity time.Duration
+	// Signature must be one that the signer's key can make. Zero leaves the choice to that key.
+	Signature x509.SignatureAlgorithm
+	Links     Links
+	Validity  time.Duration
 }
+
+// Links are the URLs at which a certificate says that its issuer publishes.
+type Links struct{ CRLs, OCSP, Issuers []string }
 
 // Issue makes a key and a certificate signed by ca, or by itself if ca is nil.
 // The certificate is backdated, and does not outlive its CA.
 func Issue(p Profile, ca *Pair, now time.Time) (*Pair, error) {
-	key, err := p.Key.Generate()
+	return Reissue(p, nil, ca, now)
+}
+
+// Reissue is Issue for a key that exists, unless kept is nil. The key gets the profile's encoding.
+func Reissue(p Profile, kept *PrivateKey, ca *Pair, now time.Time) (*Pair, error) {
+	key, err := p.Key.reuse(kept)
 	if err != nil {
 		return nil, err
 	}
@@ -59,9 +72,16 @@ func (p Profile) Template() *x509.Certificate {
 		ExtKeyUsage:           p.Usages,
 		BasicConstraintsValid: true,
 		IsCA:                  p.IsCA,
+		SignatureAlgorithm:    p.Signature,
+		CRLDistributionPoints: p.Links.CRLs,
+		OCSPServer:            p.Links.OCSP,
+		IssuingCertificateURL: p.Links.Issuers,
 	}
 	if p.Key.Algorithm == x509.RSA {
 		template.KeyUsage |= x509.KeyUsageKeyEncipherment
+	}
+	if p.KeyUsage != nil {
+		template.KeyUsage = *p.KeyUsage
 	}
 	if p.IsCA {
 		template.KeyUsage |= x509.KeyUsageCertSign

@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"cmp"
 	"crypto"
 	"crypto/ecdsa"
@@ -38,10 +39,84 @@ func (k Key) Check() error {
 	return nil
 }
 
+// normal spells out the defaults, and leaves out the encoding.
+func (k Key) normal() Key {
+	switch k.Algorithm {
+	case x509.RSA:
+		return Key{Algorithm: x509.RSA, Size: cmp.Or(k.Size, 2048)}
+	case x509.Ed25519:
+		return Key{Algorithm: x509.Ed25519}
+	default:
+		return Key{Algorithm: x509.ECDSA, Size: cmp.Or(k.Size, 256)}
+	}
+}
+
+func (k Key) String() string {
+	k = k.normal()
+	if k.Size == 0 {
+		return k.Algorithm.String()
+	}
+	return fmt.Sprintf("%s %d", k.Algorithm, k.Size)
+}
+
+// Fits reports whether key has this algorithm and size.
+func (k Key) Fits(key PrivateKey) bool { return k.normal() == key.Kind() }
+
+// encodes reports whether key is stored in this encoding. Ed25519 has only one.
+func (k Key) encodes(key PrivateKey) bool {
+	return k.Algorithm == x509.Ed25519 || k.PKCS8 == bytes.Contains(key.KeyPEM, []byte("BEGIN "+keyutil.PrivateKeyBlockType))
+}
+
+// KeyFor returns the smallest kind of key that can make a signature, and the zero Key for none.
+func KeyFor(signature x509.SignatureAlgorithm) Key {
+	switch signature {
+	case x509.SHA256WithRSA, x509.SHA384WithRSA, x509.SHA512WithRSA:
+		return Key{Algorithm: x509.RSA}
+	case x509.ECDSAWithSHA256, x509.ECDSAWithSHA384, x509.ECDSAWithSHA512:
+		return Key{Algorithm: x509.ECDSA}
+	case x509.PureEd25519:
+		return Key{Algorithm: x509.Ed25519}
+	default:
+		return Key{}
+	}
+}
+
 // PrivateKey is a key, with the text that it is stored as.
 type PrivateKey struct {
 	KeyPEM []byte
 	signer crypto.Signer
+}
+
+// Kind returns the key's algorithm and size.
+func (k PrivateKey) Kind() Key {
+	switch public := k.signer.Public().(type) {
+	case *rsa.PublicKey:
+		return Key{Algorithm: x509.RSA, Size: public.N.BitLen()}
+	case *ecdsa.PublicKey:
+		return Key{Algorithm: x509.ECDSA, Size: public.Params().BitSize}
+	default:
+		return Key{Algorithm: x509.Ed25519}
+	}
+}
+
+// Signs reports whether the key can make a signature. Any can make the zero one.
+func (k PrivateKey) Signs(signature x509.SignatureAlgorithm) bool {
+	return signature == x509.UnknownSignatureAlgorithm || KeyFor(signature).Algorithm == k.Kind().Algorithm
+}
+
+// reuse returns kept in this encoding, or a new key if kept is nil.
+func (k Key) reuse(kept *PrivateKey) (PrivateKey, error) {
+	if kept == nil {
+		return k.Generate()
+	}
+	if k.encodes(*kept) {
+		return *kept, nil
+	}
+	text, err := encodeKey(kept.signer, k.PKCS8)
+	if err != nil {
+		return PrivateKey{}, fmt.Errorf("encoding a key: %w", err)
+	}
+	return PrivateKey{text, kept.signer}, nil
 }
 
 // Generate makes a key of this kind.

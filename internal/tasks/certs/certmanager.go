@@ -105,9 +105,9 @@ func (p *planner) noteMissingCertManager(context.Context) error {
 
 func (p *planner) requestCertificates(certificates []bundle.Object, issuers map[object.ID]bundle.Object) {
 	signing := map[object.ID]bool{}
-	for _, issuer := range issuers {
-		if secret, _ := issuerSecret(issuer); secret.Name != "" {
-			signing[secret] = true
+	for _, o := range issuers {
+		if found, _ := readIssuer(o); found.secret.Name != "" {
+			signing[found.secret] = true
 		}
 	}
 	unused := maps.Clone(issuers)
@@ -121,24 +121,25 @@ func (p *planner) requestCertificates(certificates []bundle.Object, issuers map[
 			continue
 		}
 		taken[r.secret] = r
-		var issuerErr error
-		r.issuer, issuerErr = resolveIssuer(o, issuers)
-		root := signing[r.secret] && r.issuer.Name == ""
+		from, issuerErr := resolveIssuer(o, issuers)
+		r.issuer = from.secret
+		r.root = signing[r.secret] && r.issuer.Name == ""
 		validity := p.Options.Validity
-		if root {
+		if r.root {
 			validity = p.Options.CAValidity
 			p.roots = append(p.roots, r)
 		} else {
 			p.requests = append(p.requests, r)
 		}
-		r.err = cmp.Or(p.checkSecretName(o, r.secret), issuerErr, r.readSpec(o, validity))
+		// A misspelt secretName or issuerRef is best reported as that.
+		r.err = cmp.Or(r.readSpec(o, from.links, validity), p.checkSecretName(o, r.secret), issuerErr)
 		if r.err == nil && signing[r.secret] && (!r.profile.IsCA || r.issuer == r.secret) {
 			r.err = problem.Hint(fmt.Errorf("%s: a CA Issuer signs with its Secret, but it cannot be a CA", describe(o)),
 				"set spec.isCA, and have a selfSigned Issuer issue it")
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(unused), object.Compare) {
-		if _, err := issuerSecret(unused[id]); err != nil {
+		if _, err := readIssuer(unused[id]); err != nil {
 			p.refuse(id, err).Summary = "needs cert-manager"
 		}
 	}
@@ -161,38 +162,21 @@ func issuerOf(certificate bundle.Object) object.ID {
 	return id
 }
 
-// resolveIssuer returns the Secret that signs a Certificate; none if it is self-signed.
-func resolveIssuer(certificate bundle.Object, issuers map[object.ID]bundle.Object) (object.ID, error) {
+// resolveIssuer finds a Certificate's issuer in the bundle.
+func resolveIssuer(certificate bundle.Object, issuers map[object.ID]bundle.Object) (issuer, error) {
 	want := issuerOf(certificate)
-	for id, issuer := range issuers {
+	for id, o := range issuers {
 		// Without its CRD nothing says that a ClusterIssuer has no namespace, so it may have been given one.
 		if id.Is(clusterIssuerKind) {
 			id.Namespace = ""
 		}
 		if id == want {
-			return issuerSecret(issuer)
+			return readIssuer(o)
 		}
 	}
-	return object.ID{}, problem.Hint(
+	return issuer{}, problem.Hint(
 		fmt.Errorf("%s: cert-manager is not installed, and its issuer %s is not in the bundle", describe(certificate), want),
 		"add a selfSigned or CA Issuer to the bundle, or %s", installCertManager)
-}
-
-func issuerSecret(issuer bundle.Object) (object.ID, error) {
-	spec := object.MapAt(issuer.Object, "spec")
-	if _, ok := spec["selfSigned"]; ok {
-		return object.ID{}, nil
-	}
-	if name := object.StringAt(spec, "ca", "secretName"); name != "" {
-		if issuer.ID().Is(clusterIssuerKind) {
-			return secretID(clusterIssuerNamespace, name), nil
-		}
-		return secretID(issuer.GetNamespace(), name), nil
-	}
-	sort := cmp.Or(strings.Join(slices.Sorted(maps.Keys(spec)), ", "), "an empty spec")
-	return object.ID{}, problem.Hint(
-		fmt.Errorf("%s: cert-manager is not installed, and evenkeel stands in only for selfSigned and ca.secretName issuers, not for %s",
-			describe(issuer), sort), installCertManager)
 }
 
 // injection returns the Certificate or Secret whose CA an object asks

@@ -25,6 +25,11 @@ type step struct {
 	// authority is the CA Issuer that signs; nil if the Secret has a CA of its own.
 	authority *authority
 
+	// mismatch says how the leaf differs from its Certificate, if it does.
+	mismatch string
+	// key is what a new leaf is for; nil for a new key.
+	key *pki.PrivateKey
+
 	// newCA and reissue are what run makes. renewal says that age or a rotation is the reason.
 	newCA, reissue, renewal bool
 	// underPrevious has the outgoing CA sign, as callers may not trust the next one yet.
@@ -47,10 +52,14 @@ func (s *step) say(summary, done string, details ...string) {
 }
 
 // decide chooses the one thing to do next, the most urgent first: replace a leaf
-// that cannot serve, begin a rotation, switch to the new CA, renew, drop the old CA.
+// that cannot serve, begin a rotation, switch to the new CA, follow a change in
+// git, renew, drop the old CA.
 func (s *step) decide(ctx context.Context) error {
 	rec := s.record
 	defect := s.defect()
+	if pair := s.leaf.pair; pair != nil {
+		s.mismatch = s.outdated(s.request, s.leaf.stored, pair, rec.trust().With(pair.Chain[1:]...))
+	}
 	before := rec.anchor
 	reason := s.chooseCA(defect)
 	switch {
@@ -72,6 +81,9 @@ func (s *step) decide(ctx context.Context) error {
 		s.say("begins a CA rotation", "CA rotation begun", reason, "callers trust both CAs first; the certificate stays for now")
 	case s.trusting():
 		return s.decideSwitch(ctx)
+	case s.mismatch != "" && s.signer().Signs(s.request.profile.Signature):
+		s.reissue = true
+		s.say("gets a new certificate", "certificate reissued", s.mismatch)
 	case s.signer() != nil && s.leaf.pair.Expires().Before(s.signer().Expires()) && s.due(s.renewAt()):
 		s.renew()
 	case len(rec.previous) > 0:
@@ -118,13 +130,21 @@ func (s *step) chooseCA(defect string) (reason string) {
 		reason = "it was requested"
 	case rec.signer == nil && defect != "":
 		reason = defect
+	case rec.signer == nil && s.mismatch != "":
+		reason = s.mismatch + ", and evenkeel does not have its CA's key"
+	case rec.signer == nil && s.request.spec != nil && rec.issuer().Name != "":
+		reason = "its issuer is no longer the CA in " + rec.issuer().String()
 	case rec.signer == nil && s.due(s.renewAt()):
 		reason = "the certificate expires on " + day(s.expires()) + ", and evenkeel does not have its CA's key"
 	case rec.signer == nil:
 		rec.source = sourceAdopted
 	case !s.canSign(rec.signer):
 		reason = "the CA expired on " + day(rec.anchor.NotAfter)
-	case (defect != "" || !s.trusting()) && rec.previousSigner == nil && s.due(rec.anchor.NotAfter.Add(-s.Options.CAValidity/3)):
+	case defect == "" && s.trusting() || rec.previousSigner != nil:
+		// One rotation at a time.
+	case !rec.signer.Signs(s.request.profile.Signature):
+		reason = "the CA's key cannot make the signature " + s.request.spec.SignatureAlgorithm
+	case s.due(rec.anchor.NotAfter.Add(-s.Options.CAValidity / 3)):
 		reason = "the CA expires on " + day(rec.anchor.NotAfter)
 	}
 	s.newCA = reason != ""

@@ -48,8 +48,7 @@ func (p *planner) planRoot(ctx context.Context, r *request) error {
 	}
 	next := claim(r, stored, stateRoot)
 	if len(next.Data[corev1.TLSCertKey]) == 0 {
-		p.issueRoot(r, next)
-		return nil
+		return p.issueRoot(r, next, nil)
 	}
 	ca, err := pki.ParseCA(next.Data[corev1.TLSCertKey], next.Data[corev1.TLSPrivateKeyKey])
 	if err != nil {
@@ -59,9 +58,11 @@ func (p *planner) planRoot(ctx context.Context, r *request) error {
 	if !ours(stored) || stored.Annotations[issuedAnnotation] == "" {
 		window = inheritedWindow(ca.Cert(), window)
 	}
+	if reason := p.outdated(r, stored, ca, nil); reason != "" {
+		return p.issueRoot(r, next, ca, reason)
+	}
 	if stored.Annotations[rotateAnnotation] != "" || p.due(ca.Expires().Add(-window)) {
-		p.issueRoot(r, next)
-		return nil
+		return p.issueRoot(r, next, ca)
 	}
 	r.trust = pki.Pool{ca.Cert()}.PEM()
 	if !same(stored, next) {
@@ -85,33 +86,48 @@ func (p *planner) adoptRoot(r *request, stored, next *corev1.Secret) {
 	})
 }
 
-// issueRoot adds the task that writes secret with a new CA in it.
-func (p *planner) issueRoot(r *request, secret *corev1.Secret) {
+// issueRoot adds the task that writes secret with a new CA in place of old, which may be nil.
+func (p *planner) issueRoot(r *request, secret *corev1.Secret, old *pki.Pair, details ...string) error {
+	key, err := r.keptKey(secret)
+	if err != nil {
+		return err
+	}
+	profile := r.profile
+	// Old and new are trusted side by side, so their subjects must differ. With
+	// one key they must not, so that what the old one signed stays valid.
+	serial := rand.Text()[:8]
+	summary := "gets a new CA"
+	done := "CA issued"
+	if key != nil && old != nil {
+		serial = old.Cert().Subject.SerialNumber
+		summary = "gets a new certificate for its CA"
+		done = "CA renewed with the same key"
+		details = append(details, "the key stays, since "+r.certificate.String()+" says rotationPolicy: Never")
+	}
+	profile.Subject.SerialNumber = cmp.Or(profile.Subject.SerialNumber, serial)
 	r.trust = []byte(pendingCA)
 	r.reissued = true
 	r.holdsCallers = true
 	r.holdsPods = true
 	r.task = p.add(task.Task{
 		Object:  r.secret,
-		Summary: "gets a new CA",
-		Done:    "CA issued",
+		Summary: summary,
+		Done:    done,
+		Details: details,
 		Writes:  []object.ID{r.secret},
 		Run: work(func(ctx context.Context) error {
-			profile := r.profile
-			// Old and new are trusted side by side, so their subjects must differ.
-			profile.Subject.SerialNumber = cmp.Or(profile.Subject.SerialNumber, rand.Text()[:8])
-			ca, err := pki.Issue(profile, nil, p.Now)
+			next := secret.DeepCopy()
+			ca, err := p.issue(r, next, profile, key, nil)
 			if err != nil {
 				return err
 			}
-			next := secret.DeepCopy()
-			p.fill(next, ca)
 			next.Data[caCertKey] = ca.Chain.PEM()
 			delete(next.Annotations, rotateAnnotation)
 			_, err = p.save(ctx, next)
 			return err
 		}),
 	})
+	return nil
 }
 
 // fill puts a new certificate into a Secret.

@@ -115,11 +115,19 @@ func (p *planner) planLeaf(ctx context.Context, r *request) error {
 			return err
 		}
 	}
+	if err := s.checkSignature(); err != nil {
+		return err
+	}
 	if err := s.inherit(ctx); err != nil {
 		return err
 	}
 	if err := s.decide(ctx); err != nil {
 		return err
+	}
+	if s.reissue || s.mismatch != "" {
+		if s.key, err = r.keptKey(stored); err != nil {
+			return err
+		}
 	}
 	if err := s.checkFight(); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package certs
 
 import (
+	"bytes"
 	"crypto/rand"
 	"crypto/x509"
 	"errors"
@@ -141,9 +142,10 @@ func storedTrust(stored *corev1.Secret) []byte {
 	return pki.ParsePool(stored.Data[previousCertKey], stored.Data[caCertKey]).PEM()
 }
 
-// setCA makes anchor the CA to sign with. The one before it stays trusted.
+// setCA makes anchor the CA to sign with. The one before it stays trusted, unless
+// anchor is its renewal with the same key: each then verifies what the other signed.
 func (r *record) setCA(source string, anchor *x509.Certificate, signer *pki.Pair, now time.Time) {
-	if r.anchor == nil || !r.anchor.Equal(anchor) {
+	if r.anchor == nil || !pki.SameIdentity(r.anchor, anchor) || !bytes.Equal(r.anchor.SubjectKeyId, anchor.SubjectKeyId) {
 		r.previous = r.trust().Unexpired(now).Without(anchor)
 		r.previousSigner = r.signer
 		r.resetWaits()
@@ -161,8 +163,8 @@ func (r *record) resetWaits() {
 }
 
 // newCA makes a CA of our own, to sign from now on.
-func (r *record) newCA(validity time.Duration, now time.Time) error {
-	profile := pki.Profile{IsCA: true, Validity: validity}
+func (r *record) newCA(key pki.Key, validity time.Duration, now time.Time) error {
+	profile := pki.Profile{IsCA: true, Key: key, Validity: validity}
 	// Some clients try only the first CA of a given name, so no two share one.
 	profile.Subject.CommonName = fmt.Sprintf("evenkeel CA %s %s", now.UTC().Format(time.DateOnly), rand.Text()[:8])
 	ca, err := pki.Issue(profile, nil, now)

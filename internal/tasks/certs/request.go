@@ -31,6 +31,10 @@ type request struct {
 	// services and certificate are what asked for it.
 	services    []object.ID
 	certificate object.ID
+	// spec is the Certificate's, if there is one.
+	spec *certificateSpec
+	// root says that it is the self-signed CA of a CA Issuer.
+	root bool
 
 	profile pki.Profile
 	// optionalNames are further DNS names, which a certificate that someone else

@@ -98,16 +98,15 @@ func claim(r *request, stored *corev1.Secret, state string) *corev1.Secret {
 	if s.Data == nil {
 		s.Data = map[string][]byte{}
 	}
-	for key, value := range r.labels {
-		metav1.SetMetaDataLabel(&s.ObjectMeta, key, value)
-	}
-	for key, value := range r.annotations {
-		metav1.SetMetaDataAnnotation(&s.ObjectMeta, key, value)
-	}
+	applyTemplate(r, s)
 	metav1.SetMetaDataLabel(&s.ObjectMeta, object.StateLabel, state)
 	metav1.SetMetaDataAnnotation(&s.ObjectMeta, object.FormatAnnotation, strconv.Itoa(format))
 	if r.certificate.Name != "" {
 		s.Annotations[certificateAnnotation] = r.certificate.Name
+	}
+	// What we did not issue is taken as it is, and judged once its Certificate changes.
+	if r.spec != nil && stored != nil && (!ours(stored) || s.Annotations[issuedAnnotation]+s.Annotations[specAnnotation] == "") {
+		s.Annotations[specAnnotation] = r.specDigest()
 	}
 	s.OwnerReferences = nil
 	maps.DeleteFunc(s.Labels, func(key, _ string) bool { return ownerMark(key) })

@@ -133,7 +133,7 @@ func (s *step) owner(ctx context.Context) (string, error) {
 func (s *step) profile() pki.Profile {
 	profile := s.request.profile
 	profile.DNSNames = union(profile.DNSNames, s.request.optionalNames...)
-	if owner := s.leaf.annotation(bundleAnnotation); s.leaf.pair != nil && owner != "" && owner != s.Bundle {
+	if owner := s.leaf.annotation(bundleAnnotation); s.leaf.pair != nil && owner != "" && owner != s.Bundle && s.mismatch == "" {
 		old := s.leaf.pair.Cert()
 		profile.DNSNames = union(profile.DNSNames, old.DNSNames...)
 		profile.Subject.CommonName = old.Subject.CommonName
@@ -158,7 +158,7 @@ func (s *step) servingSecret(rec *record, owner string) *corev1.Secret {
 // record, so that it can be repeated.
 func (s *step) run(ctx context.Context, rec record, owner string) error {
 	if s.newCA {
-		if err := rec.newCA(s.Options.CAValidity, s.Now); err != nil {
+		if err := rec.newCA(pki.KeyFor(s.request.profile.Signature), s.Options.CAValidity, s.Now); err != nil {
 			return err
 		}
 	}
@@ -173,11 +173,10 @@ func (s *step) run(ctx context.Context, rec record, owner string) error {
 		} else if s.authority != nil {
 			signer = s.authority.signer
 		}
-		pair, err := pki.Issue(s.profile(), signer, s.Now)
+		pair, err := s.issue(s.request, next, s.profile(), s.key, signer)
 		if err != nil {
 			return err
 		}
-		s.fill(next, pair)
 		if !s.request.reissued {
 			next.Annotations[firstAnnotation] = pair.Serial()
 		}
