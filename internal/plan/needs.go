@@ -18,7 +18,7 @@ import (
 // edges returns what a node waits for within the bundle, and fills its Follows.
 func (sc *scheduler) edges(ctx context.Context, i int) error {
 	d := sc.nodes[i]
-	var wait error
+	wait := sc.admissionWait(ctx, i)
 	for _, e := range sc.graph.Edges[i] {
 		dep := sc.nodes[e.To]
 		// A Namespace, ServiceAccount or class does its part by existing, whatever else is to change in it.
@@ -26,6 +26,7 @@ func (sc *scheduler) edges(ctx context.Context, i int) error {
 		switch {
 		case sc.spared[e.To][i]:
 		case d.Cause == Repair && (e.Bond == order.Declared || dep.Pending() && dep.Cause != Repair):
+		case sc.givesWay(ctx, i, e):
 		case e.Bond == order.Follows || exists:
 			if dep.Pending() && dep.Err == nil {
 				d.job.Trails = append(d.job.Trails, &dep.job)

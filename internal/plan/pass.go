@@ -63,6 +63,8 @@ type draft struct {
 	unit *unit
 	// plannedAt is when a task was worked out, which may be before this pass.
 	plannedAt time.Time
+	// startup is how far a workload has come, once something has asked.
+	startup *startup
 }
 
 func (pl *Planner) newPass(in Input) *pass {

@@ -18,11 +18,10 @@ import (
 type admission struct {
 	*Graph
 	outsideLabels func(namespace string) map[string]string
-	plurals       map[schema.GroupKind]string
 }
 
 func (g *Graph) addWebhooks(namespaceLabels func(string) map[string]string) {
-	a := admission{g, namespaceLabels, map[schema.GroupKind]string{}}
+	a := admission{g, namespaceLabels}
 	for _, i := range g.byKind[object.CRD] {
 		crd := g.objects[i].Object
 		a.plurals[DefinedKind(crd)] = object.StringAt(crd, "spec", "names", "plural")
@@ -114,6 +113,7 @@ func (a admission) addWebhook(config int, webhook object.Map) {
 			a.link(config, i, Protects)
 		}
 	}
+	var covered []int
 	for _, kind := range slices.SortedFunc(maps.Keys(a.byKind), func(x, y schema.GroupKind) int { return a.byKind[x][0] - a.byKind[y][0] }) {
 		// The server never sends webhook configurations to webhooks.
 		if kind.Group == object.ValidatingWebhooks.Group || !a.intercepts(webhook, kind, "CREATE", "UPDATE") {
@@ -127,8 +127,15 @@ func (a admission) addWebhook(config int, webhook object.Map) {
 			default:
 				a.link(i, config, Uses)
 				a.linkAll(i, backend, Calls)
+				covered = append(covered, i)
 			}
 		}
+	}
+	if webhook["failurePolicy"] == "Ignore" {
+		return
+	}
+	for _, i := range backend {
+		a.doors[config] = append(a.doors[config], Door{Backend: i, Covers: covered, webhook: webhook})
 	}
 }
 
@@ -139,12 +146,17 @@ func (a admission) locksOut(webhook object.Map, workload int) bool {
 	return created && a.selects(webhook, a.IDs[workload].Namespace, a.podLabels(workload))
 }
 
-func (a admission) intercepts(webhook object.Map, kind schema.GroupKind, operations ...string) bool {
-	plural, ok := a.plurals[kind]
-	if !ok {
-		guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-		plural = guess.Resource
+// plural returns the resource of a kind, which is a guess unless the bundle defines it.
+func (g *Graph) plural(kind schema.GroupKind) string {
+	if plural, ok := g.plurals[kind]; ok {
+		return plural
 	}
+	guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+	return guess.Resource
+}
+
+func (g *Graph) intercepts(webhook object.Map, kind schema.GroupKind, operations ...string) bool {
+	plural := g.plural(kind)
 	return slices.ContainsFunc(object.MapsAt(webhook, "rules"), func(rule object.Map) bool {
 		return covers(rule, kind.Group, plural) && (listed(rule, "operations", "*") || listed(rule, "operations", operations...))
 	})
