@@ -34,7 +34,7 @@ func (p *pass) givesWay(ctx context.Context, i int, e order.Edge) bool {
 		return helps
 	case e.Bond == order.Protects:
 		// Its pods exist by now, so they are not locked out.
-		return p.graph.MaySee(e.To, d.ID.GroupKind()) && p.runsStalled(ctx, e.To)
+		return p.graph.MayRead(e.To, d.ID.GroupKind()) && p.runsStalled(ctx, e.To)
 	case e.Bond != order.Uses || !dep.Pending():
 		return false
 	case dep.ID.IsWebhooks():
@@ -42,7 +42,7 @@ func (p *pass) givesWay(ctx context.Context, i int, e order.Edge) bool {
 	case d.ID.IsWebhooks() || d.ID.Is(object.APIService):
 		// Another workload may make what the backend lacks, once it has seen this.
 		return len(p.absentNeeds(ctx, e.To)) > 0 &&
-			slices.ContainsFunc(p.graph.Seers(d.ID.GroupKind()), func(seer int) bool { return p.runsStalled(ctx, seer) })
+			slices.ContainsFunc(p.graph.Readers(d.ID.GroupKind()), func(reader int) bool { return p.runsStalled(ctx, reader) })
 	}
 	// An operator may itself make the Namespace of its binding, or the account of
 	// its token. But pods that work are not replaced by ones that cannot start.
@@ -66,34 +66,34 @@ func (p *pass) admissionWait(ctx context.Context, i int) error {
 	if i >= len(p.steps) || p.steps[i].Cause == Repair {
 		return nil
 	}
-	for _, door := range p.graph.Doors(i) {
-		if err := p.doorWait(ctx, i, door); err != nil {
+	for _, hook := range p.graph.ClosedWebhooks(i) {
+		if err := p.lockoutWait(ctx, i, hook); err != nil {
 			return err
 		}
 	}
 	return p.registrationWait(ctx, i)
 }
 
-// doorWait holds back a webhook configuration that would lock out what its backend needs.
-func (p *pass) doorWait(ctx context.Context, config int, door order.Door) error {
-	s := p.startupOf(ctx, door.Backend)
+// lockoutWait holds back a webhook configuration that would lock out what its backend needs.
+func (p *pass) lockoutWait(ctx context.Context, config int, hook order.ClosedWebhook) error {
+	s := p.startupOf(ctx, hook.Backend)
 	if !s.unready {
 		return nil
 	}
-	backend := p.steps[door.Backend].ID
+	backend := p.steps[hook.Backend].ID
 	isNew := p.steps[config].Live == nil
-	for _, i := range door.Covers {
+	for _, i := range hook.Covers {
 		d := p.steps[i]
 		// If the live configuration refuses the resource, git's may be the cure.
 		if !d.Pending() || hopeless(d.Err) || d.Err != nil && !isNew {
 			continue
 		}
-		feeds := s.makers[i] || s.starved() && !p.graph.OnlyFor(door.Backend, d.ID.GroupKind())
-		if feeds || isNew && p.mayAwait(door.Backend, i, config) {
+		feeds := s.makers[i] || s.starved() && !p.graph.OnlyFor(hook.Backend, d.ID.GroupKind())
+		if feeds || isNew && p.mayAwait(hook.Backend, i, config) {
 			return problem.Waitf("waits for %s to be ready, or else it would lock out %s, which that may need", backend, d.ID)
 		}
 	}
-	if isNew && s.starved() && p.locksOutMakers(door, s) {
+	if isNew && s.starved() && p.locksOutMakers(hook, s) {
 		return problem.Waitf("waits for %s, which %s needs, or else it could lock out whatever makes that", s.missing[0], backend)
 	}
 	return nil
@@ -108,26 +108,26 @@ func (p *pass) mayAwait(backend, resource, config int) bool {
 	if d.Live != nil || !defined && p.desired.kinds[d.wanted.gvk].err != nil {
 		return false
 	}
-	if p.graph.MaySee(backend, kind) && !p.graph.MaySee(backend, p.steps[config].ID.GroupKind()) {
+	if p.graph.MayRead(backend, kind) && !p.graph.MayRead(backend, p.steps[config].ID.GroupKind()) {
 		return true
 	}
 	// kubectl goes by git's order, and skips a resource whose CRD is in the same apply.
 	return !defined && resource < config
 }
 
-// locksOutMakers reports whether a door is asked about what it takes to make a
+// locksOutMakers reports whether a webhook is asked about what it takes to make a
 // missing input: the input itself, a Job's pod, or a controller's own objects.
-func (p *pass) locksOutMakers(door order.Door, s *startup) bool {
+func (p *pass) locksOutMakers(hook order.ClosedWebhook, s *startup) bool {
 	kinds := []schema.GroupKind{object.Pod, object.ReplicaSet, object.Job}
 	for _, id := range s.missing {
 		kinds = append(kinds, id.GroupKind())
 	}
 	for i := range s.makers {
-		if door.Concerns(p.steps[i].ID.Group) {
+		if hook.Concerns(p.steps[i].ID.Group) {
 			return true
 		}
 	}
-	return p.graph.Creations(door, kinds...)
+	return p.graph.InterceptsNew(hook, kinds...)
 }
 
 // registrationLag is how long API servers get to learn of a new webhook. A
@@ -138,8 +138,8 @@ const registrationLag = 2 * time.Second
 // held back for its sake, and is registered only now that its backend is ready.
 func (p *pass) registrationWait(ctx context.Context, i int) error {
 	for _, e := range p.graph.Edges[i] {
-		for _, door := range p.graph.Doors(e.To) {
-			if !slices.Contains(door.Covers, i) || !p.mayAwait(door.Backend, i, e.To) || p.startupOf(ctx, door.Backend).unready {
+		for _, hook := range p.graph.ClosedWebhooks(e.To) {
+			if !slices.Contains(hook.Covers, i) || !p.mayAwait(hook.Backend, i, e.To) || p.startupOf(ctx, hook.Backend).unready {
 				continue
 			}
 			config := p.steps[e.To]

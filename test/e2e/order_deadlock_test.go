@@ -186,6 +186,33 @@ func TestOrderOperatorThatWaitsForItsWebhook(t *testing.T) {
 	sync.Exit(0)
 }
 
+func TestOrderResourceThatKubectlWouldApplyFirst(t *testing.T) {
+	e := newEnv(t)
+	e.Pods(kubelet.LeftAlone)
+	orderInstallKinds(e, "$GROUP", "Database")
+	e.Repo.Commit(files{"all.yaml": orderResource("Database", "db", "{}") + deploymentYAML("hook", "hook:1") +
+		newAdmitter(e).yaml("Validating", "$GROUP", "databases")})
+	sync := e.Start(e.Args("sync")...)
+	orderStall(e, "hook", true)
+	e.Await("Database.$GROUP/db")
+	e.Pods(kubelet.Ready)
+	sync.Exit(0)
+}
+
+func TestOrderOperatorThatWaitsForAnothersWebhook(t *testing.T) {
+	e := newEnv(t)
+	e.Pods(kubelet.LeftAlone)
+	e.Repo.Commit(files{"all.yaml": newAdmitter(e).yaml("Validating", "$GROUP", "widgets") +
+		orderRights("admissionregistration.k8s.io", "validatingwebhookconfigurations") + deploymentYAML("operator", "operator:1") +
+		deploymentYAML("hook", "hook:1") + "      priorityClassName: $NS\n"})
+	sync := e.Start(e.Args("sync")...).AwaitSays("ValidatingWebhookConfiguration/$NS waits for $NS/Deployment/hook")
+	orderStall(e, "operator", true)
+	e.Await(orderWebhook)
+	e.Apply("operator", priorityClassYAML)
+	e.Pods(kubelet.Ready)
+	sync.Exit(0)
+}
+
 func TestOrderNamespaceThatTheOperatorMakes(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"all.yaml": deploymentYAML("operator", "operator:1") + `---

@@ -13,33 +13,33 @@ import (
 // None of it is an edge: it matters only while the backend is not ready, and an
 // edge to a custom resource would have an operator pruned before its resources.
 
-// Door is a fail-closed webhook, with one workload that serves it. Once it is
+// ClosedWebhook is a fail-closed webhook, with one workload that serves it. Once it is
 // registered, nothing that it covers can be written until that workload answers.
-type Door struct {
+type ClosedWebhook struct {
 	Backend int
 	// Covers are the bundle's custom resources that it is asked about.
 	Covers  []int
 	webhook object.Map
 }
 
-// Doors returns those of a webhook configuration that nothing but inference puts in their place.
-func (g *Graph) Doors(config int) []Door { return g.doors[config] }
+// ClosedWebhooks returns those of a configuration, less any whose place an annotation decides.
+func (g *Graph) ClosedWebhooks(config int) []ClosedWebhook { return g.closed[config] }
 
-// dropDeclaredDoors leaves to the author what annotations put after a configuration
+// dropDeclared leaves to the author what annotations put after a configuration
 // or its backend, since holding the configuration back for that would be a cycle.
-func (g *Graph) dropDeclaredDoors() {
-	for config, doors := range g.doors {
+func (g *Graph) dropDeclared() {
+	for config, closed := range g.closed {
 		after := g.declaredAfter(config)
-		doors = slices.DeleteFunc(doors, func(d Door) bool { return after[d.Backend] })
-		for k, d := range doors {
-			afterBackend := g.declaredAfter(d.Backend)
-			doors[k].Covers = slices.DeleteFunc(slices.Clone(d.Covers), func(i int) bool { return after[i] || afterBackend[i] })
+		closed = slices.DeleteFunc(closed, func(w ClosedWebhook) bool { return after[w.Backend] })
+		for k, w := range closed {
+			afterBackend := g.declaredAfter(w.Backend)
+			closed[k].Covers = slices.DeleteFunc(slices.Clone(w.Covers), func(i int) bool { return after[i] || afterBackend[i] })
 		}
 		named := func(edges []Edge) bool { return slices.Contains(edges, Edge{config, Declared}) }
 		if slices.ContainsFunc(g.Edges[:len(g.IDs)], named) {
-			doors = nil
+			closed = nil
 		}
-		g.doors[config] = doors
+		g.closed[config] = closed
 	}
 }
 
@@ -57,14 +57,14 @@ func (g *Graph) declaredAfter(node int) []bool {
 	return declared
 }
 
-// Creations reports whether the door is asked about new objects of any of kinds.
-func (g *Graph) Creations(d Door, kinds ...schema.GroupKind) bool {
-	return slices.ContainsFunc(kinds, func(kind schema.GroupKind) bool { return g.intercepts(d.webhook, kind, "CREATE") })
+// InterceptsNew reports whether the webhook is asked about new objects of any of kinds.
+func (g *Graph) InterceptsNew(w ClosedWebhook, kinds ...schema.GroupKind) bool {
+	return slices.ContainsFunc(kinds, func(kind schema.GroupKind) bool { return g.intercepts(w.webhook, kind, "CREATE") })
 }
 
-// Concerns reports whether the door is asked about anything in an API group.
-func (d Door) Concerns(group string) bool {
-	return slices.ContainsFunc(object.MapsAt(d.webhook, "rules"), func(rule object.Map) bool { return listed(rule, "apiGroups", group, "*") })
+// Concerns reports whether the webhook is asked about anything in an API group.
+func (w ClosedWebhook) Concerns(group string) bool {
+	return slices.ContainsFunc(object.MapsAt(w.webhook, "rules"), func(rule object.Map) bool { return listed(rule, "apiGroups", group, "*") })
 }
 
 // Backends returns the workloads that serve a webhook configuration.
@@ -92,9 +92,9 @@ func (g *Graph) Runs(workload int, podLabels labels.Set) bool {
 	return g.podLabels(workload).AsSelector().Matches(podLabels)
 }
 
-// MaySee reports whether the bundle gives a workload rights to a kind. A workload
-// cannot wait for an object that it may not see.
-func (g *Graph) MaySee(workload int, kind schema.GroupKind) bool {
+// MayRead reports whether the bundle gives a workload rights to a kind. A workload
+// cannot wait for an object that it may not read.
+func (g *Graph) MayRead(workload int, kind schema.GroupKind) bool {
 	resource := g.plural(kind)
 	return slices.ContainsFunc(g.bindings[g.accountOf(workload)], func(binding int) bool {
 		role, ok := g.index[g.roleOf(binding)]
@@ -107,18 +107,18 @@ func (g *Graph) MaySee(workload int, kind schema.GroupKind) bool {
 	})
 }
 
-// Seers returns the workloads that may see a kind.
-func (g *Graph) Seers(kind schema.GroupKind) []int {
-	workloads, known := g.seers[kind]
+// Readers returns the workloads that may read a kind.
+func (g *Graph) Readers(kind schema.GroupKind) []int {
+	workloads, known := g.readers[kind]
 	if known {
 		return workloads
 	}
 	for i := range g.IDs {
-		if g.podTemplate(i) != nil && g.MaySee(i, kind) {
+		if g.podTemplate(i) != nil && g.MayRead(i, kind) {
 			workloads = append(workloads, i)
 		}
 	}
-	g.seers[kind] = workloads
+	g.readers[kind] = workloads
 	return workloads
 }
 
@@ -131,5 +131,5 @@ func (g *Graph) Defines(kind schema.GroupKind) bool {
 // OnlyFor reports whether nothing but a workload acts on a kind, so that objects
 // of the kind have no effect until the workload runs.
 func (g *Graph) OnlyFor(workload int, kind schema.GroupKind) bool {
-	return g.Defines(kind) && !slices.ContainsFunc(g.Seers(kind), func(i int) bool { return i != workload })
+	return g.Defines(kind) && !slices.ContainsFunc(g.Readers(kind), func(i int) bool { return i != workload })
 }

@@ -59,10 +59,10 @@ type Graph struct {
 	bindings map[object.ID][]int
 	// plurals has the resource of each kind that the bundle defines.
 	plurals map[schema.GroupKind]string
-	// doors are by the node of their webhook configuration.
-	doors map[int][]Door
-	// seers remembers the answers of Seers.
-	seers map[schema.GroupKind][]int
+	// closed has the fail-closed webhooks, by the node of their webhook configuration.
+	closed map[int][]ClosedWebhook
+	// readers remembers the answers of Readers.
+	readers map[schema.GroupKind][]int
 }
 
 // Build makes the graph of a bundle whose objects have their final namespaces.
@@ -77,7 +77,7 @@ func Build(objects []bundle.Object, namespaceLabels func(name string) map[string
 	if err := g.sort(); err != nil {
 		return nil, err
 	}
-	g.dropDeclaredDoors()
+	g.dropDeclared()
 	g.rank()
 	return g, nil
 }
@@ -88,7 +88,7 @@ func newGraph(objects []bundle.Object) *Graph {
 	g := &Graph{
 		IDs: make([]object.ID, n), Edges: make([][]Edge, n), Outside: make([][]task.Need, n),
 		objects: objects, index: make(map[object.ID]int, n), byKind: map[schema.GroupKind][]int{},
-		plurals: map[schema.GroupKind]string{}, doors: map[int][]Door{}, seers: map[schema.GroupKind][]int{},
+		plurals: map[schema.GroupKind]string{}, closed: map[int][]ClosedWebhook{}, readers: map[schema.GroupKind][]int{},
 	}
 	for i, o := range objects {
 		id := o.ID()

@@ -49,7 +49,7 @@ func TestMakers(t *testing.T) {
 	}
 }
 
-func TestDoorsLeaveDeclaredOrderAlone(t *testing.T) {
+func TestClosedWebhooksLeaveDeclaredOrderAlone(t *testing.T) {
 	const service = "apiVersion: v1, kind: Service, metadata: {name: svc, namespace: ns}, spec: {selector: {app: op}}"
 	cat := func(annotations string) string {
 		return "apiVersion: x.io/v1, kind: Cat, metadata: {name: cat, namespace: ns, annotations: {" + annotations + "}}"
@@ -69,8 +69,8 @@ func TestDoorsLeaveDeclaredOrderAlone(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		got := 0
-		for _, door := range g.Doors(0) {
-			got += len(door.Covers)
+		for _, hook := range g.ClosedWebhooks(0) {
+			got += len(hook.Covers)
 		}
 		if got != c.want {
 			t.Errorf("%s: the webhook may be held for %d objects, want %d", name, got, c.want)

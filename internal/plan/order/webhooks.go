@@ -135,7 +135,7 @@ func (a admission) addWebhook(config int, webhook object.Map) {
 		return
 	}
 	for _, i := range backend {
-		a.doors[config] = append(a.doors[config], Door{Backend: i, Covers: covered, webhook: webhook})
+		a.closed[config] = append(a.closed[config], ClosedWebhook{Backend: i, Covers: covered, webhook: webhook})
 	}
 }
 
