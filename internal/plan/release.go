@@ -71,7 +71,7 @@ func (p *pass) planRelease(ctx context.Context) error {
 	}
 	in := release.Input{
 		Bundle: p.name, Release: h.release, Namespace: p.Bundle.DefaultNamespace(), State: p.Inventory.Release,
-		Objects: p.objects, Before: p.before, CRDs: p.earlyCRDs(h.release.CRDs),
+		Objects: p.objects, Before: p.before, CRDs: p.earlyCRDs(),
 		Applied: p.Inventory.Applied() || slices.ContainsFunc(p.graph.IDs, p.written), Ours: p.written,
 		Prune: p.options.Prune != PruneNever, Cluster: p.cluster, Reader: p.view,
 	}
@@ -118,12 +118,16 @@ func (p *pass) obstacle() *draft {
 	return nil
 }
 
-// earlyCRDs returns those of a chart's CRDs that go in before the pre hooks. One
+// earlyCRDs returns the objects of crds/ that go in before the pre hooks. One
 // that a task applies follows them, since the task may need the new operator.
-func (p *pass) earlyCRDs(crds []object.ID) []object.ID {
-	return slices.DeleteFunc(slices.Clone(crds), func(id object.ID) bool {
-		return slices.ContainsFunc(p.tasks, func(t *draft) bool { return t.ID == id && t.Task.ActsForObject })
-	})
+func (p *pass) earlyCRDs() []object.ID {
+	var ids []object.ID
+	for _, o := range p.objects {
+		if o.FromCRDs && !slices.ContainsFunc(p.tasks, func(t *draft) bool { return t.ID == o.ID() && t.Task.ActsForObject }) {
+			ids = append(ids, o.ID())
+		}
+	}
+	return ids
 }
 
 // before returns the objects that any of ids cannot be written without.

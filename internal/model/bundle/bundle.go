@@ -63,6 +63,9 @@ type Object struct {
 	Needs []task.Need
 	// Encrypted objects (SOPS) carry their identity only, and can never be applied.
 	Encrypted bool
+	// FromCRDs is set for an object of a chart's crds/. It goes in before any hook
+	// and, as in Helm, is no hook itself whatever its annotations say.
+	FromCRDs bool
 	// Masked is set where the content may hold a looked-up or generated value.
 	// It is the same object rendered without those, and the only one to print.
 	Masked *unstructured.Unstructured

@@ -31,9 +31,8 @@ type Release struct {
 	// Hooks are those that are not among the bundle's objects. Planning adds
 	// the others, and sorts them.
 	Hooks []Hook
-	// CRDs are those from crds/, which go in before any hook.
-	CRDs []object.ID
-	// Keep are hook objects that the chart renders at install only. They stay.
+	// Keep are hook objects that are not pruned although the bundle lacks them:
+	// the chart renders them at install only, or Helm does not know their event.
 	Keep []object.ID
 	// Digest covers the objects and hooks, patched. Hooks run once for each.
 	Digest string

@@ -24,7 +24,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
-	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
 // DefaultReleaseName is what helm template calls a release that has no name.
@@ -165,7 +164,7 @@ func (c *Chart) read(in Input) (err error) {
 		return err
 	}
 	for _, crd := range c.loaded.CRDObjects() {
-		objects, err := manifest.Parse(c.origin(crd.Filename), crd.File.Data, manifest.Options{Generated: true})
+		objects, err := parseCRDs(c.origin(crd.Filename), crd.File.Data)
 		if err != nil {
 			return err
 		}

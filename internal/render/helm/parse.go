@@ -1,8 +1,10 @@
 package helm
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -26,7 +28,7 @@ func (r *renderer) parse(file, text string) ([]bundle.Object, error) {
 		n++
 		cached, ok := r.parsed.Load(document)
 		if !ok {
-			objects, err := parseDocument(fmt.Sprintf("%s (document %d of its output)", file, n), document)
+			objects, err := parseAsInstalled(fmt.Sprintf("%s (document %d of its output)", file, n), document)
 			if err != nil {
 				return nil, err
 			}
@@ -38,6 +40,33 @@ func (r *renderer) parse(file, text string) ([]bundle.Object, error) {
 		}
 	}
 	return all, manifest.CheckCount(len(all))
+}
+
+// parseAsInstalled reads a document as helm install sends it, which matters to a
+// block scalar at its end. Helm joins a release's documents with a newline after
+// each. A hook is sent alone, and so only has its last line ended.
+func parseAsInstalled(name, text string) ([]bundle.Object, error) {
+	objects, err := parseDocument(name, text+"\n")
+	if err == nil && strings.HasSuffix(text, "\n") && slices.ContainsFunc(objects, bundle.Object.IsHook) {
+		return parseDocument(name, text)
+	}
+	return objects, err
+}
+
+// parseCRDs returns the objects in a file of crds/, which Helm also sends alone.
+func parseCRDs(file string, data []byte) ([]bundle.Object, error) {
+	text, err := manifest.Text(file, data)
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		text = append(slices.Clip(text), '\n')
+	}
+	objects, err := manifest.Parse(file, text, manifest.Options{Generated: true})
+	for i := range objects {
+		objects[i].FromCRDs = true
+	}
+	return objects, err
 }
 
 func parseDocument(name, text string) ([]bundle.Object, error) {

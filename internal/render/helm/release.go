@@ -40,6 +40,7 @@ func (r *renderer) bundle(ctx context.Context) (*bundle.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.dropUnknownHooks(b)
 	b.Objects = slices.Concat(r.crds, b.Objects)
 	r.setTwinsAside(b)
 	b.Warnings = r.warnings
@@ -78,9 +79,6 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 		return err
 	}
 	b.Release = release
-	for _, crd := range r.crds {
-		release.CRDs = append(release.CRDs, crd.ID())
-	}
 	public := install
 	if revision := release.Revision; revision.Upgrade {
 		public = upgrade
@@ -171,43 +169,4 @@ func (r *renderer) id(o bundle.Object) object.ID {
 		id.Namespace = r.namespace
 	}
 	return id
-}
-
-// installOnly returns the hooks that stay and that an upgrade does not render.
-func (r *renderer) installOnly(install, upgrade output) []object.ID {
-	rendered := map[object.ID]bool{}
-	for _, o := range upgrade.objects() {
-		rendered[r.id(o)] = true
-	}
-	var ids []object.ID
-	for _, o := range install.objects() {
-		if bundle.HookOf(o).Stays && !rendered[r.id(o)] {
-			ids = append(ids, r.id(o))
-		}
-	}
-	return ids
-}
-
-// setTwinsAside moves into the Release the hooks that share their identity with
-// another object. Helm allows that, and a bundle's objects must be distinct.
-func (r *renderer) setTwinsAside(b *bundle.Bundle) {
-	taken := map[object.ID]bool{}
-	for _, o := range b.Objects {
-		taken[r.id(o)] = taken[r.id(o)] || len(bundle.HookEvents(o.Object)) == 0
-	}
-	b.Objects = slices.DeleteFunc(b.Objects, func(o bundle.Object) bool {
-		id := r.id(o)
-		switch {
-		case len(bundle.HookEvents(o.Object)) == 0:
-			return false
-		case !taken[id]:
-			taken[id] = true
-			return false
-		case b.Release == nil:
-			r.warnf("%s: the hook %s is left out, since another object has its name", o.Origin, o.ID())
-		default:
-			b.Release.Hooks = append(b.Release.Hooks, bundle.HookOf(o))
-		}
-		return true
-	})
 }
