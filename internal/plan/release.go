@@ -95,6 +95,7 @@ func (p *pass) planUninstall(ctx context.Context) error {
 // addRelease puts each task behind the one before, and the first behind the given step.
 func (p *pass) addRelease(found release.Result, behind *draft, version string) {
 	p.plan.Changes.Release = found.State
+	p.plan.PruneHold = cmp.Or(p.plan.PruneHold, found.PruneHold)
 	for _, t := range found.Tasks {
 		d := p.addTask(t, version)
 		d.behind = behind

@@ -44,7 +44,7 @@ type State struct {
 	UIDs string `json:"uids,omitempty"`
 	// Runs counts the phases begun, so that each has its own number.
 	Runs int `json:"runs,omitempty"`
-	// Created are the hook objects that were created and not yet deleted.
+	// Created are the hook objects that are about to be created, or were and are not yet deleted.
 	Created []object.ID `json:"created,omitempty"`
 }
 
@@ -52,6 +52,10 @@ type State struct {
 type Phase struct {
 	// Run marks the objects that this attempt created.
 	Run int `json:"run,omitempty"`
+	// Hooks is a digest of the pre-install hooks. Began is the State.Digest that
+	// they were started for, if the rest of the release has changed since.
+	Hooks string `json:"hooks,omitempty"`
+	Began string `json:"began,omitempty"`
 	// Succeeded are the Jobs and Pods that need not run again.
 	Succeeded []object.ID `json:"succeeded,omitempty"`
 	// Failure is set from the failure of a hook until the next attempt.

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,30 +22,33 @@ const (
 	post = "post"
 )
 
-// planHooks returns the next step of each phase that is not done.
-func (in Input) planHooks(ctx context.Context) ([]task.Task, error) {
+// planHooks returns the next step of each phase that is not done, behind the
+// waits for hooks that an earlier run has left at work.
+func (in Input) planHooks(ctx context.Context) (waits, steps []task.Task, _ error) {
+	changed := in.State.Digest != in.Release.Digest
 	in.advance()
-	var tasks []task.Task
+	var due []*phase
 	for _, p := range []*phase{in.phase(pre), in.phase(post)} {
 		if len(p.hooks) == 0 {
 			p.state.Done = true
 		}
-		if p.state.Done {
-			continue
+		if !p.state.Done {
+			due = append(due, p)
+			steps = append(steps, p.nextTask())
 		}
-		t := p.nextTask()
-		// Having read a Job or Pod, the planner wakes when it changes.
-		if slices.ContainsFunc(p.hooks, p.pending) {
-			if _, err := in.Reader.Get(ctx, t.Object); err != nil {
-				return nil, err
-			}
-		}
-		tasks = append(tasks, t)
 	}
-	if len(tasks) == 0 {
-		return in.planLeftovers(ctx)
+	// Having read each Job and Pod, the planner wakes when one changes.
+	running, err := in.stillRunning(ctx, changed || len(due) > 0, due)
+	if err != nil {
+		return nil, nil, err
 	}
-	return tasks, nil
+	for _, live := range running {
+		waits = append(waits, in.awaitTask(live))
+	}
+	if len(waits)+len(steps) == 0 {
+		steps, err = in.planLeftovers(ctx)
+	}
+	return waits, steps, err
 }
 
 // advance starts the phases afresh where the release or its objects are new.
@@ -53,8 +57,8 @@ func (in Input) advance() {
 	s.Revision = in.Release.Revision
 	if s.Digest != in.Release.Digest {
 		s.Installed = s.Upgrades(in.Applied) || s.Revision.Upgrade
+		s.Pre = in.carriedOver()
 		s.Digest = in.Release.Digest
-		s.Pre = chart.Phase{}
 		s.Post = chart.Phase{}
 		s.UIDs = ""
 		s.Event = install
@@ -71,6 +75,19 @@ func (in Input) advance() {
 		s.Post = chart.Phase{}
 	}
 	s.UIDs = in.UIDs
+}
+
+// carriedOver returns the pre phase that a changed release starts with. A release
+// is installed once, so its pre-install hooks go on from where they are unless the
+// change is to them.
+func (in Input) carriedOver() chart.Phase {
+	s := in.State
+	if s.Installed || s.Pre.Hooks == "" || s.Pre.Hooks != in.phase(pre).digest() {
+		return chart.Phase{}
+	}
+	carried := s.Pre
+	carried.Began = cmp.Or(carried.Began, s.Digest)
+	return carried
 }
 
 // phase is the pre or the post hooks of the present event.
@@ -95,6 +112,11 @@ func (in Input) phase(when string) *phase {
 	return p
 }
 
+// digest covers the phase's hooks.
+func (p *phase) digest() string {
+	return Digest(nil, &bundle.Release{Hooks: p.hooks, Values: p.Release.Values})
+}
+
 // nextTask returns the task for the first Job or Pod that has not succeeded, or
 // else the one that ends the phase.
 func (p *phase) nextTask() task.Task {
@@ -102,6 +124,9 @@ func (p *phase) nextTask() task.Task {
 		p.State.Runs++
 		p.state.Run = p.State.Runs
 		p.state.Failure = nil
+		if p.when == pre && p.State.Event == install {
+			p.state.Hooks = p.digest()
+		}
 	}
 	var t task.Task
 	next := slices.IndexFunc(p.hooks, p.pending)
@@ -118,6 +143,8 @@ func (p *phase) nextTask() task.Task {
 			return in.phase(p.when).step(ctx, next, progress)
 		})
 		t.Object = p.hooks[next].ID()
+		// Stored before it exists, so that it is found even if the next commit drops it.
+		remember(p.State, t.Object)
 		t.Summary = "runs as a " + p.event + " hook"
 		t.Done = p.event + " hook succeeded"
 	}

@@ -9,11 +9,13 @@ package release
 
 import (
 	"context"
+	"slices"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 )
 
@@ -55,6 +57,8 @@ type Result struct {
 	// Tasks are in order. Only the first may run: each starts from State, and
 	// returns the state that it leads to.
 	Tasks []task.Task
+	// PruneHold is set while a hook is at work that may need what has left git.
+	PruneHold error
 }
 
 // Plan returns the saving of new generated values, and the next step of the pre
@@ -65,11 +69,11 @@ func Plan(ctx context.Context, in Input) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	hooks, err := in.planHooks(ctx)
+	waits, steps, err := in.planHooks(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{State: in.State, Tasks: append(save, hooks...)}, nil
+	return Result{State: in.State, Tasks: slices.Concat(save, waits, steps), PruneHold: pruneHold(waits)}, nil
 }
 
 // Uninstall returns the deletion of what the hooks of a release have left. It
@@ -78,8 +82,23 @@ func Uninstall(ctx context.Context, in Input) (Result, error) {
 	in.State = in.State.Clone()
 	in.Release = &bundle.Release{}
 	in.Prune = true
+	running, err := in.stillRunning(ctx, false, nil)
+	if err != nil {
+		return Result{}, err
+	}
+	if len(running) > 0 {
+		waits := []task.Task{in.awaitTask(running[0])}
+		return Result{State: in.State, Tasks: waits, PruneHold: pruneHold(waits)}, nil
+	}
 	tasks, err := in.planLeftovers(ctx)
 	return Result{State: in.State, Tasks: tasks}, err
+}
+
+func pruneHold(waits []task.Task) error {
+	if len(waits) == 0 {
+		return nil
+	}
+	return problem.Waitf("waits to be pruned until the hook %s has finished", waits[0].Object)
 }
 
 // newTask returns a task whose work gets in with a copy of the state to change.

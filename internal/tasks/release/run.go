@@ -33,7 +33,7 @@ func (p *phase) step(ctx context.Context, i int, progress func(string)) error {
 		}
 		progress(p.event + " hook started")
 	}
-	p.record(h.ID())
+	remember(p.State, h.ID())
 	succeeded, reason := outcome(live)
 	switch {
 	case succeeded:
@@ -79,7 +79,7 @@ func (p *phase) createAll(ctx context.Context, hooks []bundle.Hook) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", h.ID(), err)
 		}
-		p.record(h.ID())
+		remember(p.State, h.ID())
 	}
 	return nil
 }
@@ -101,12 +101,6 @@ func (p *phase) clear(ctx context.Context, hooks []bundle.Hook, policy string) e
 		}
 	}
 	return nil
-}
-
-func (p *phase) record(id object.ID) {
-	if !slices.Contains(p.State.Created, id) {
-		p.State.Created = append(p.State.Created, id)
-	}
 }
 
 // outcome says whether a Job or Pod has succeeded, or else why it has failed.

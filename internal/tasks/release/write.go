@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,11 +22,13 @@ import (
 const (
 	// runAnnotation says which bundle, release and attempt made a hook object.
 	runAnnotation = "evenkeel.dev/hook-run"
-	ttlField      = "ttlSecondsAfterFinished"
+	// eventAnnotation says for which of its events it was made.
+	eventAnnotation = "evenkeel.dev/hook-event"
+	ttlField        = "ttlSecondsAfterFinished"
 )
 
 func (p *phase) mark() string {
-	return fmt.Sprintf("%s/%.8s/%d", p.Bundle, p.State.Digest, p.state.Run)
+	return fmt.Sprintf("%s/%.8s/%d", p.Bundle, cmp.Or(p.state.Began, p.State.Digest), p.state.Run)
 }
 
 // current reports whether this attempt created live.
@@ -59,11 +62,12 @@ func (p *phase) create(ctx context.Context, h bundle.Hook, old *unstructured.Uns
 	unstructured.RemoveNestedField(u.Object, "spec", ttlField)
 	err = errors.Join(
 		unstructured.SetNestedField(u.Object, p.Bundle, "metadata", "labels", object.BundleLabel),
-		unstructured.SetNestedField(u.Object, p.mark(), "metadata", "annotations", runAnnotation))
+		unstructured.SetNestedField(u.Object, p.mark(), "metadata", "annotations", runAnnotation),
+		unstructured.SetNestedField(u.Object, p.event, "metadata", "annotations", eventAnnotation))
 	if err != nil {
 		return nil, err
 	}
-	p.record(h.ID())
+	remember(p.State, h.ID())
 	created, err := p.Cluster.Client(resource, u.GetNamespace()).Create(ctx, u,
 		metav1.CreateOptions{FieldManager: object.Manager(p.Bundle), FieldValidation: metav1.FieldValidationStrict})
 	if apierrors.IsAlreadyExists(err) {
@@ -102,6 +106,12 @@ func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *
 
 func createdBy(live *unstructured.Unstructured, bundleName string) bool {
 	return live != nil && live.GetLabels()[object.BundleLabel] == bundleName && object.Annotation(live.Object, runAnnotation) != ""
+}
+
+func remember(state *chart.State, id object.ID) {
+	if !slices.Contains(state.Created, id) {
+		state.Created = append(state.Created, id)
+	}
 }
 
 func forget(state *chart.State, id object.ID) {
