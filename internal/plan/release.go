@@ -72,14 +72,24 @@ func (p *pass) planRelease(ctx context.Context) error {
 	in := release.Input{
 		Bundle: p.name, Release: h.release, Namespace: p.Bundle.DefaultNamespace(), State: p.Inventory.Release,
 		Objects: p.objects, Before: p.before, CRDs: p.earlyCRDs(),
-		Applied: p.Inventory.Applied() || slices.ContainsFunc(p.graph.IDs, p.written), Ours: p.written,
+		Applied: p.Inventory.Applied() || slices.ContainsFunc(p.graph.IDs, p.written), Ours: p.stillOurs,
 		Prune: p.options.Prune != PruneNever, Cluster: p.cluster, Reader: p.view,
 	}
+	in.MayTakeOver = func(ctx context.Context, from string) (bool, error) { return p.mayTakeOver(ctx, owner.Owner{Bundle: from}) }
 	in.UIDs, in.Recreates = p.uids()
 	found, err := release.Plan(ctx, in)
 	// A failure stands until the next render.
 	p.addRelease(found, p.obstacle(), h.release.Nonce)
 	return err
+}
+
+// stillOurs reports whether the bundle has applied an object, and no other bundle has since.
+func (p *pass) stillOurs(id object.ID) bool {
+	i, ok := p.graph.Index(id)
+	if ok && p.steps[i].Live != nil && owner.Other(id, p.steps[i].Live, p.name).Bundle != "" {
+		return false
+	}
+	return p.written(id)
 }
 
 // planUninstall deletes what the hooks of a chart have left.

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
@@ -23,6 +24,16 @@ type Capabilities struct {
 // Query is the arguments of a template's lookup. Without a Name it is a list.
 type Query struct{ APIVersion, Kind, Namespace, Name string }
 
+// Draft is a release before it is known to be an install or an upgrade.
+type Draft struct {
+	Release types.NamespacedName
+	// Shape is as in Revision.
+	Shape string
+	// Objects returns those that go in after the pre hooks, with the release's
+	// namespace where a template gave none. It may have to render.
+	Objects func() ([]object.ID, error)
+}
+
 // ValuesKey is the key of Values.Data in its Secret.
 const ValuesKey = "values.json"
 
@@ -35,6 +46,8 @@ type Values struct {
 	Data []byte
 	// Key is a random key for digests of content that may hold a secret value.
 	Key []byte
+	// From is the bundle that they were read from, if that is not the chart's own.
+	From string
 }
 
 // Stored reports whether the Secret existed.

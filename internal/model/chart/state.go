@@ -30,6 +30,8 @@ type State struct {
 	Installed bool `json:"installed,omitempty"`
 	// Generated is set once generated values have been stored.
 	Generated bool `json:"generated,omitempty"`
+	// ValuesFrom is the bundle whose generated values this one has taken over.
+	ValuesFrom string `json:"valuesFrom,omitempty"`
 	// Saved is the nonce of the render whose values were stored last. It means
 	// nothing to another process, so it is not stored.
 	Saved string `json:"-"`

@@ -17,7 +17,6 @@ import (
 	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
 	chartv2 "helm.sh/helm/v4/pkg/chart/v2"
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
@@ -34,10 +33,12 @@ type Cluster interface {
 	Capabilities(context.Context) (chart.Capabilities, error)
 	// Lookup returns an empty map for what does not exist.
 	Lookup(context.Context, chart.Query) (object.Map, error)
-	// Revise returns the stored revision of a release, and the one to render now
-	// that its templates have the given shape.
-	Revise(ctx context.Context, release types.NamespacedName, shape string) (stored, next chart.Revision, err error)
+	// Revise returns the stored revision of a release, and the one to render now.
+	Revise(context.Context, chart.Draft) (stored, next chart.Revision, err error)
 	Values(context.Context) (chart.Values, error)
+	// FormerValues returns the values of the bundle that has applied the given
+	// objects, for one that has none of its own. From is empty if there are none.
+	FormerValues(ctx context.Context, holders []object.ID) (chart.Values, error)
 }
 
 // Options apply to every chart of a source.

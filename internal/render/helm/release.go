@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +14,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/helm/generated"
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
@@ -74,8 +72,12 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 		return upgrade.err
 	}
 	release := &bundle.Release{Nonce: rand.Text()[:12], Generated: map[object.ID][]string{}}
-	name := types.NamespacedName{Namespace: r.namespace, Name: r.release}
-	if release.Basis, release.Revision, err = r.cluster.Revise(ctx, name, r.shape(install, upgrade)); err != nil {
+	release.Basis, release.Revision, err = r.cluster.Revise(ctx, chart.Draft{
+		Release: types.NamespacedName{Namespace: r.namespace, Name: r.release},
+		Shape:   r.shape(install, upgrade),
+		Objects: func() ([]object.ID, error) { return r.ordinaryIDs(ctx, install, upgrade) },
+	})
+	if err != nil {
 		return err
 	}
 	b.Release = release
@@ -108,21 +110,11 @@ func (r *renderer) online(ctx context.Context, b *bundle.Bundle, install output)
 // that holds one is given its counterpart in shown, to be printed in its place.
 func (r *renderer) withSecrets(ctx context.Context, b *bundle.Bundle, public, shown output) error {
 	release := b.Release
-	values, err := r.cluster.Values(ctx)
+	values, look, err := r.matchValues(ctx, release, public, shown)
 	if err != nil {
 		return err
 	}
-	store, err := generated.Open(values.Data, r.options.Now())
-	if err != nil {
-		return problem.Hint(fmt.Errorf("%s: %w", values.Secret, err),
-			"restore the Secret from a backup, or remove its key %s to have every value generated afresh", chart.ValuesKey)
-	}
-	look := &lookups{cluster: r.cluster, store: store, answers: map[chart.Query]object.Map{}}
-	probe, err := r.trace(ctx, release, public, look)
-	if err != nil {
-		return err
-	}
-	store.Match(probe)
+	store := look.store
 	actual := r.execute(ctx, release.Revision, store.Session(), look)
 	if failed := new(lookupError); errors.As(actual.err, &failed) && errors.Is(failed.cause, chart.ErrHidden) {
 		return failed.cause
@@ -134,7 +126,7 @@ func (r *renderer) withSecrets(ctx context.Context, b *bundle.Bundle, public, sh
 	b.Expires = store.NextRenewal()
 	r.warnings = append(r.warnings, store.Warnings...)
 
-	release.Unsaved = store.Changed()
+	release.Unsaved = store.Changed() || values.From != ""
 	release.Changes = store.Changes
 	if len(values.Key) == 0 {
 		values.Key = []byte(rand.Text())

@@ -28,7 +28,7 @@ func (r *renderer) trace(ctx context.Context, release *bundle.Release, public ou
 	if overLimit(base.err) {
 		return generated.Probe{}, base.err
 	}
-	if base.err != nil && len(base.calls) > 0 {
+	if base.err != nil && len(base.calls) > 0 && !release.Untraced {
 		r.warnf("%s: fails with placeholders for generated values, so these are matched by their position in each file; add new calls last", base.where)
 		release.Untraced = true
 	}

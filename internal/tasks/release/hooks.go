@@ -54,6 +54,12 @@ func (in Input) planHooks(ctx context.Context) (waits, steps []task.Task, _ erro
 // advance starts the phases afresh where the release or its objects are new.
 func (in Input) advance() {
 	s := in.State
+	// Before anything is applied, the release can turn out to be live after all, or to be gone.
+	if !in.Applied && s.Revision.Upgrade != in.Release.Revision.Upgrade {
+		s.Installed = false
+		s.Digest = ""
+		s.Pre = chart.Phase{}
+	}
 	s.Revision = in.Release.Revision
 	if s.Digest != in.Release.Digest {
 		s.Installed = s.Upgrades(in.Applied) || s.Revision.Upgrade

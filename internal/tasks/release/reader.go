@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
@@ -84,6 +85,29 @@ func (r Reader) lookup(ctx context.Context, q chart.Query) (object.Map, error) {
 func (r Reader) Values(ctx context.Context) (chart.Values, error) {
 	values, err := retried(ctx, func() (chart.Values, error) { return loadValues(ctx, r.Cluster, r.Bundle) })
 	return values, r.hidden(err)
+}
+
+// FormerValues returns the generated values of the bundle that has applied the
+// given objects. It takes the right to read that bundle's Secret, or else one
+// tenant could have the passwords of another by naming its objects.
+func (r Reader) FormerValues(ctx context.Context, holders []object.ID) (chart.Values, error) {
+	parts, err := r.find(ctx, holders)
+	former := formerBundle(parts, r.Bundle)
+	if err != nil || former == "" {
+		return chart.Values{}, err
+	}
+	secret, err := retried(ctx, func() (*unstructured.Unstructured, error) { return r.Cluster.Get(ctx, ValuesID(r.Cluster, former)) })
+	if apierrors.IsForbidden(err) || err == nil && secret == nil {
+		return chart.Values{}, nil
+	}
+	if err != nil {
+		return chart.Values{}, fmt.Errorf("reading the generated values of bundle %s: %w", former, err)
+	}
+	values, err := retried(ctx, func() (chart.Values, error) { return loadValues(ctx, r.Cluster, former) })
+	if err != nil || len(values.Data) == 0 {
+		return chart.Values{}, err
+	}
+	return chart.Values{Secret: values.Secret, Data: values.Data, Key: values.Key, From: former}, nil
 }
 
 func (r Reader) hidden(err error) error {

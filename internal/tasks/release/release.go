@@ -43,6 +43,8 @@ type Input struct {
 	// Recreates is set if that one has existed before.
 	UIDs      string
 	Recreates bool
+	// MayTakeOver reports whether the hooks of another bundle may be replaced.
+	MayTakeOver func(ctx context.Context, bundle string) (bool, error)
 	// Prune allows deleting hook objects that the chart no longer has.
 	Prune bool
 

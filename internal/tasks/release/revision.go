@@ -1,50 +1,61 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
-// Revise decides between install and upgrade for a release whose templates now
-// have the given shape. It returns the inventory's revision, and the one to render.
-func (r Reader) Revise(ctx context.Context, release types.NamespacedName, shape string) (stored, next chart.Revision, err error) {
-	inv, err := retried(ctx, func() (*inventory.Inventory, error) { return inventory.Load(ctx, r.Cluster, r.Bundle) })
+// Revise decides between install and upgrade. It returns the inventory's revision,
+// and the one to render.
+func (r Reader) Revise(ctx context.Context, draft chart.Draft) (stored, next chart.Revision, err error) {
+	inv, err := r.inventory(ctx, r.Bundle)
 	if err != nil {
 		return stored, next, err
 	}
-	if inv == nil {
-		inv = inventory.New(r.Bundle)
-	}
 	state := inv.Release.Clone()
 	stored = state.Revision
-	applied := inv.Applied()
-	// Until a takeover has begun, the revisions are still Helm's.
-	if inv.Release == nil || stored.Upgrade && !applied {
-		latest, err := r.helmRevision(ctx, release)
+	applied := inv.Applied() || inv.Damaged != nil
+	if inv.Release == nil {
+		applied = slices.ContainsFunc(inv.Entries(nil), func(e inventory.Entry) bool { return e.UID != "" && !widelyShared(e.ID) })
+	}
+	// Until the bundle has begun to write, the cluster has the last word. After
+	// that, live objects may be those of an install that was cut short.
+	if inv.Release == nil || !applied && (stored.Upgrade || inv.Len() == 0) {
+		latest, err := r.liveRevision(ctx, draft)
 		if err != nil {
 			return stored, next, err
 		}
 		state = takenOver(latest, applied)
 	}
-	return stored, nextRevision(state, applied, shape), nil
+	return stored, nextRevision(state, applied, draft.Shape), nil
 }
 
-// takenOver returns the state of a release that Helm has brought to a revision,
-// or 0 if it has not. Taking one over is an upgrade: its install hooks have run.
-func takenOver(helmRevision int, applied bool) *chart.State {
-	if helmRevision == 0 && !applied {
+// inventory returns a bundle's inventory, or an empty one.
+func (r Reader) inventory(ctx context.Context, bundle string) (*inventory.Inventory, error) {
+	inv, err := retried(ctx, func() (*inventory.Inventory, error) { return inventory.Load(ctx, r.Cluster, bundle) })
+	return cmp.Or(inv, inventory.New(bundle)), err
+}
+
+// takenOver returns the state of a release that was found at a revision, or 0 if
+// it was not found. Taking one over is an upgrade: its install hooks have run.
+func takenOver(revision int, applied bool) *chart.State {
+	if revision == 0 && !applied {
 		return &chart.State{}
 	}
-	return &chart.State{Installed: true, Revision: chart.Revision{Number: max(helmRevision, 1)}}
+	return &chart.State{Installed: true, Revision: chart.Revision{Number: max(revision, 1)}}
 }
 
 // nextRevision returns the revision to render. An unchanged chart keeps the one
@@ -59,6 +70,55 @@ func nextRevision(state *chart.State, applied bool, shape string) chart.Revision
 	}
 	revision.Shape = shape
 	return revision
+}
+
+// liveRevision returns the revision that the release has in the cluster, or 0 if
+// it is not installed. Where nobody has kept count, that is 1.
+func (r Reader) liveRevision(ctx context.Context, draft chart.Draft) (int, error) {
+	if latest, err := r.helmRevision(ctx, draft.Release); latest > 0 || err != nil {
+		return latest, err
+	}
+	ids, err := draft.Objects()
+	if err != nil {
+		return 0, err
+	}
+	parts, err := r.find(ctx, ids)
+	if err != nil {
+		return 0, err
+	}
+	if latest, err := r.fluxRevision(ctx, parts, draft.Release); latest > 0 || err != nil {
+		return latest, err
+	}
+	if !isLive(parts, draft.Release, r.Bundle) {
+		return 0, nil
+	}
+	former := formerBundle(parts, r.Bundle)
+	if former == "" {
+		return 1, nil
+	}
+	inv, err := r.inventory(ctx, former)
+	return max(inv.Release.Clone().Revision.Number, 1), err
+}
+
+var helmReleaseKind = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
+
+// fluxRevision is helmRevision for a release of Flux's, whose Secrets are beside
+// its HelmRelease unless that names another namespace.
+func (r Reader) fluxRevision(ctx context.Context, parts []part, release types.NamespacedName) (int, error) {
+	const nameLabel, namespaceLabel = "helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"
+	i := slices.IndexFunc(parts, func(p part) bool {
+		return p.live != nil && helmReleaseOf(p.live) == release && p.live.Labels[nameLabel] != "" && p.live.Labels[namespaceLabel] != ""
+	})
+	if i < 0 {
+		return 0, nil
+	}
+	labels := parts[i].live.Labels
+	release.Namespace = labels[namespaceLabel]
+	// One that cannot be read costs only the number: the objects still tell of the release.
+	if u, _ := r.Cluster.Get(ctx, object.NewID(helmReleaseKind, release.Namespace, labels[nameLabel])); u != nil {
+		release.Namespace = cmp.Or(object.StringAt(u.Object, "spec", "storageNamespace"), release.Namespace)
+	}
+	return r.helmRevision(ctx, release)
 }
 
 // helmRevision returns the latest revision of a release that Helm installed, or 0.

@@ -8,9 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 )
@@ -21,6 +25,9 @@ func (in Input) planValues(ctx context.Context) ([]task.Task, error) {
 	r := in.Release
 	pending := r.Unsaved && in.State.Saved != r.Nonce
 	lost := pending && in.State.Generated && !r.Values.Stored()
+	if pending && !r.Values.Stored() {
+		in.State.ValuesFrom = r.Values.From
+	}
 	first, clashes, err := in.clashes(ctx, lost)
 	if err != nil {
 		return nil, err
@@ -83,7 +90,7 @@ func (in Input) clashes(ctx context.Context, lost bool) (first object.ID, lines 
 		if err != nil {
 			return first, nil, err
 		}
-		if live == nil {
+		if live == nil || in.inherited(live) {
 			continue
 		}
 		have := chart.Fields(live)
@@ -98,6 +105,12 @@ func (in Input) clashes(ctx context.Context, lost bool) (first object.ID, lines 
 		}
 	}
 	return first, lines, nil
+}
+
+// inherited reports whether an object got its values from the store that ours is a copy of.
+func (in Input) inherited(live *unstructured.Unstructured) bool {
+	from := in.State.ValuesFrom
+	return from != "" && owner.Predecessor(write.Metadata(live), in.Bundle) == object.Manager(from)
 }
 
 // generatedFields returns, sorted, the fields of an object that may hold a generated value.

@@ -47,11 +47,8 @@ func (p *phase) create(ctx context.Context, h bundle.Hook, old *unstructured.Uns
 		return nil, err
 	}
 	if old != nil {
-		owner := old.GetLabels()[object.BundleLabel]
-		// Helm leaves its hooks without any mark of ownership.
-		if owner != p.Bundle && (owner != "" || len(bundle.HookEvents(old.Object)) == 0) {
-			return nil, problem.Hint(errors.New("an object of the hook's name exists, and is no hook of this bundle"),
-				"delete that object, or have the chart give the hook another name")
+		if err := p.checkReplaceable(ctx, old); err != nil {
+			return nil, err
 		}
 		if err := remove(ctx, p.Cluster, old); err != nil {
 			return nil, err
@@ -74,6 +71,25 @@ func (p *phase) create(ctx context.Context, h bundle.Hook, old *unstructured.Uns
 		return nil, problem.Waitf("waits for the hook's earlier object to go")
 	}
 	return created, err
+}
+
+// checkReplaceable refuses to delete an object that only has a hook's name.
+func (p *phase) checkReplaceable(ctx context.Context, old *unstructured.Unstructured) error {
+	const rename = "delete that object, or have the chart give the hook another name"
+	taken := errors.New("an object of the hook's name exists, and is no hook of this bundle")
+	owner := old.GetLabels()[object.BundleLabel]
+	switch {
+	// Helm and Argo CD leave their hooks without our label.
+	case owner == p.Bundle || owner == "" && len(bundle.HookEvents(old.Object)) > 0:
+		return nil
+	case owner == "" || !createdBy(old, owner):
+		return problem.Hint(taken, rename)
+	}
+	allowed, err := p.MayTakeOver(ctx, owner)
+	if err != nil || allowed {
+		return err
+	}
+	return problem.Hint(taken, "it is one of bundle %s: pass --adopt if this bundle takes its place; otherwise %s", owner, rename)
 }
 
 func (p *phase) restoreTTL(ctx context.Context, h bundle.Hook) error {
