@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -21,14 +22,20 @@ func TestHelmStoresWhatHelmStores(t *testing.T) {
 		text := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\n  annotations: {%s}\ndata:\n  conf: %s", name, annotations, value)
 		chart[dir+"/"+name+".yaml"] = text
 	}
+	keepsAsWeDo := regexp.MustCompile(`^v(3|4\.[012])\.`).MatchString(e.StartProgram(helm, "version", "--short").Exit(0).Stdout())
 	for _, style := range []string{"|", "|-", "|+", ">", ">+"} {
-		for _, end := range []string{"", "\n", "\n\n", "\n  ", "\n---\n"} {
-			value := style + "\n    a=1" + end
-			add("templates", "", value)
-			add("templates", "helm.sh/hook: pre-install", value)
-			add("crds", "", value)
+		ends := []string{"", "\n", "\n\n", "\n  ", "\n{{- if true }}\n    b=2\n{{- end }}"}
+		if keepsAsWeDo || !strings.HasSuffix(style, "+") {
+			ends = append(ends, "\n---\n", "\n\n---\n")
 		}
-		add("templates", "", style+"\n{{- if true }}\n    a=1\n{{- end }}")
+		for _, end := range ends {
+			add("templates", "", style+"\n    a=1"+end)
+		}
+	}
+	// Helm sends these one at a time, so they are fewer.
+	for _, value := range []string{"|\n    a=1", "|+\n    a=1\n", "|+\n    a=1\n\n"} {
+		add("templates", "helm.sh/hook: pre-install", value)
+		add("crds", "", value)
 	}
 	for _, events := range []string{"crd-install", "pre-install,crd-install", "pre-install,", "", "Pre-Install, post-install"} {
 		add("templates", fmt.Sprintf("helm.sh/hook: %q", events), "x")

@@ -21,9 +21,13 @@ var separator = regexp.MustCompile(`(?m)^---[ \t]*`)
 func (r *renderer) parse(file, text string) ([]bundle.Object, error) {
 	var all []bundle.Object
 	n := 0
-	for _, document := range separator.Split(strings.TrimLeftFunc(text, unicode.IsSpace), -1) {
+	documents := separator.Split(strings.TrimLeftFunc(text, unicode.IsSpace), -1)
+	for i, document := range documents {
 		if document = strings.TrimLeftFunc(document, unicode.IsSpace); document == "" {
 			continue
+		}
+		if i < len(documents)-1 {
+			document = withoutLastNewlines(document)
 		}
 		n++
 		cached, ok := r.parsed.Load(document)
@@ -40,6 +44,17 @@ func (r *renderer) parse(file, text string) ([]bundle.Object, error) {
 		}
 	}
 	return all, manifest.CheckCount(len(all))
+}
+
+// withoutLastNewlines gives the blank lines before a separator to the separator.
+// Only a |+ or >+ scalar can tell. Helm did so up to 4.2, which is what existing
+// releases hold, whereas 4.3 adds one more newline.
+func withoutLastNewlines(document string) string {
+	content := len(strings.TrimRightFunc(document, unicode.IsSpace))
+	if end := strings.IndexAny(document[content:], "\r\n"); end >= 0 {
+		return document[:content+end]
+	}
+	return document
 }
 
 // parseAsInstalled reads a document as helm install sends it, which matters to a
