@@ -74,6 +74,16 @@ func TestHelmRenamedBundleKeepsItsRelease(t *testing.T) {
 	}
 }
 
+func TestHelmTenantGetsNoOtherBundlesValues(t *testing.T) {
+	e := newEnv(t)
+	helmChart(e, "", files{"a.yaml": helmObject("Secret", "db", "p: "+helmRandom)})
+	e.Sync().Exit(0)
+	e.Apply("someone", `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}, subjects: [{kind: ServiceAccount, name: tenant}]}`)
+	e.Sync("--name=tenant", "--release-name=app", "--adopt", "--service-account=$NS/tenant").Exit(2).Says("would change values", "Secret/db").Wrote(0)
+	e.WantGone("Secret/$STATE/evenkeel-generated-tenant")
+}
+
 func TestHelmTakeoverIsAnUpgrade(t *testing.T) {
 	const flux = `labels: {helm.toolkit.fluxcd.io/name: app, helm.toolkit.fluxcd.io/namespace: $NS-flux},
   annotations: {meta.helm.sh/release-name: app, meta.helm.sh/release-namespace: $NS}`

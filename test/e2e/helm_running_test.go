@@ -24,23 +24,25 @@ func helmEndHook(e *env) { e.Kubelet.SetImage(e.Namespace, "slow", kubelet.Ready
 func TestHelmRunningPreHookIsLeftToFinish(t *testing.T) {
 	helpers := helmHook(configMapYAML("brief", "x"), "pre-upgrade", "hook-succeeded", -1) + helmHook(configMapYAML("stays", "x"), "pre-upgrade", "", -1)
 	hooks := helpers + helmJob("slow", "pre-upgrade", "", 0)
-	for name, c := range map[string]struct{ hooks, story string }{
-		"same":    {hooks, "-brief brief -slow slow -brief app"},
-		"changed": {hooks + "  activeDeadlineSeconds: 600\n", "-brief brief -slow slow -brief app"},
-		"dropped": {"", "-stays app -slow -brief"},
-	} {
+	for name, next := range map[string]string{"same": hooks, "changed": hooks + "  activeDeadlineSeconds: 600\n", "dropped": ""} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)
 			helmChart(e, "", files{"app.yaml": configMapYAML("app", "1"), "hooks.yaml": hooks})
 			e.Sync().Exit(0)
 			helmStartHook(e, files{"templates/app.yaml": configMapYAML("app", "2")})
 
-			e.Repo.Commit(files{"templates/app.yaml": configMapYAML("app", "3"), "templates/hooks.yaml": c.hooks})
+			e.Repo.Commit(files{"templates/app.yaml": configMapYAML("app", "3"), "templates/hooks.yaml": next})
 			e.Diff().Exit(1).Prints("Job/slow", "left to finish")
 			e.Sync("--timeout=1ms", "--prune=first").Exit(1).Says(leftToFinish, "kubectl -n $NS delete job slow").Wrote(0)
 			sync := e.Start(e.Args("sync", "--prune=first")...).AwaitSays(leftToFinish)
 			helmEndHook(e)
-			helmStory(sync.Exit(0), c.story)
+			sync.Exit(0)
+			e.WantField("ConfigMap/app", ".data.value", "3")
+			if next == "" {
+				e.WantGone("Job/slow", "ConfigMap/brief", "ConfigMap/stays")
+			} else {
+				helmStory(sync, "-brief brief -slow slow -brief app")
+			}
 		})
 	}
 }
@@ -83,6 +85,17 @@ func TestHelmPreInstallHookRunsOnceAcrossCommits(t *testing.T) {
 	e.Sync("--timeout=1ms").Exit(1).Says("waits for the pre-install hook to finish").Wrote(0)
 	helmEndHook(e)
 	helmStory(e.Sync().Exit(0), "app")
+}
+
+func TestHelmTakeoverWaitsForAnothersHook(t *testing.T) {
+	e := newEnv(t)
+	e.Kubelet.SetImage(e.Namespace, "slow", kubelet.Unready)
+	hook := helmJob("slow", "pre-upgrade", "", 0)
+	helmChart(e, "", files{"app.yaml": configMapYAML("app", "2"), "hook.yaml": hook})
+	e.Apply("argocd-controller", configMapYAML("app", "1")+hook)
+	e.Sync("--adopt", "--timeout=1ms").Exit(1).Says(leftToFinish).Wrote(0)
+	helmEndHook(e)
+	helmRan(e.Sync("--adopt").Exit(0), "slow")
 }
 
 func TestHelmHookThatNeverEnds(t *testing.T) {
