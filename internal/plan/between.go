@@ -99,7 +99,7 @@ func (r *revisions) step(b *bundle.Bundle, o bundle.Object) *Step {
 	if existed {
 		s.Preview.Before = normalised(old.Object)
 		r.update(b, s)
-		if old.bundle != b.Spec.Name {
+		if old.bundle != b.Spec.Name && !r.siblings.ships(old.bundle, s.ID) {
 			s.Cause = Adoption
 			s.Note = "is taken over from bundle " + old.bundle
 			if s.Action == Unchanged {

@@ -51,6 +51,9 @@ func (p *pass) compare(ctx context.Context, d *draft) {
 			p.rejected(ctx, d, before, err)
 			return
 		}
+		if p.weighShared(ctx, d, before, after) {
+			return
+		}
 		again = p.weigh(d, before, after, owners)
 	}
 }

@@ -25,6 +25,7 @@ type comparison struct {
 // otherwise by asking the server.
 func (p *pass) inspect(ctx context.Context) error {
 	found := p.find(ctx)
+	p.followShared(ctx, found)
 	unsure := make([]bool, len(p.steps))
 	parallel.Each(len(p.steps), func(i int) { unsure[i] = p.triage(ctx, p.steps[i], found[i]) })
 	p.compareAll(ctx, unsure)

@@ -154,6 +154,9 @@ func (p *pass) findMigration(ctx context.Context, d *draft, first []object.ID, p
 	if d.Live == nil || d.Err != nil || !compared || d.Live.Annotations[object.PausedAnnotation] == "true" {
 		return migration{}
 	}
+	if d.sharedFrom != "" && d.Action == Unchanged {
+		return migration{} // What is left of a migration is its owner's to finish.
+	}
 	m, err := p.migration(ctx, d, first, plan)
 	d.Err = err
 	if err != nil && !Attempted(err) {

@@ -32,8 +32,8 @@ var (
 			(*pass).inspect, (*pass).planPrunes, (*pass).refuseMassPrune,
 		},
 		tasks: []stage{
-			(*pass).planMigrations, (*pass).planMends, (*pass).planRelease, (*pass).retireWebhooks,
-			(*pass).limitTasks, (*pass).planNamespace,
+			(*pass).planShares, (*pass).planMigrations, (*pass).planMends, (*pass).planRelease,
+			(*pass).retireWebhooks, (*pass).limitTasks, (*pass).planNamespace,
 		},
 		judge: []stage{(*pass).judgeHealth},
 	}

@@ -51,6 +51,7 @@ type pass struct {
 type draft struct {
 	Step
 	record
+	sharing
 	job     Job
 	request write.Request
 	// refused is a request that the server has refused in a dry run.

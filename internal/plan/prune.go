@@ -52,6 +52,7 @@ func (p *pass) decidePrunes(ctx context.Context, offNote string) {
 			d.Action = Prune
 		case d.Live == nil:
 			d.Action = Release
+		case p.leaveShared(d):
 		case p.disowned(d):
 		case p.options.Prune == PruneNever:
 			d.decide(Keep, offNote)

@@ -75,7 +75,9 @@ func (p *pass) planRelease(ctx context.Context) error {
 		Applied: p.Inventory.Applied() || slices.ContainsFunc(p.graph.IDs, p.written), Ours: p.stillOurs,
 		Prune: p.options.Prune != PruneNever, Cluster: p.cluster, Reader: p.view,
 	}
-	in.MayTakeOver = func(ctx context.Context, from string) (bool, error) { return p.mayTakeOver(ctx, owner.Owner{Bundle: from}) }
+	in.MayTakeOver = func(ctx context.Context, from string) (bool, error) {
+		return p.mayTakeOver(ctx, owner.Owner{Bundle: from})
+	}
 	in.UIDs, in.Recreates = p.uids()
 	found, err := release.Plan(ctx, in)
 	// A failure stands until the next render.
@@ -113,11 +115,16 @@ func (p *pass) addRelease(found release.Result, behind *draft, version string) {
 	}
 }
 
+// belongsToAnother reports whether a step has failed over an object that is someone else's.
+func (p *pass) belongsToAnother(d *draft) bool {
+	return d.Err != nil && d.Action == Unknown && d.Live != nil && owner.Other(d.ID, d.Live, p.name).Name != ""
+}
+
 // obstacle returns a refusal that no hook can lift. Hooks must not act on a
 // release that is someone else's, or prepare for an upgrade that will not come.
 func (p *pass) obstacle() *draft {
 	for _, d := range p.steps {
-		if d.Err != nil && d.Action == Unknown && d.Live != nil && owner.Other(d.ID, d.Live, p.name).Name != "" {
+		if d.disputed || p.belongsToAnother(d) {
 			return d
 		}
 	}

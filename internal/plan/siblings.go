@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,11 +15,16 @@ import (
 
 // Siblings is what all the bundles of one config want at one revision.
 type Siblings struct {
+	// Only is set if this process works on that bundle and no other.
+	Only string
+
 	bundles  []*bundle.Bundle
 	rendered map[string]bool // by name; false if the render failed
 	failed   []string
 	// claims names the bundle of each object.
-	claims      map[object.ID]string
+	claims map[object.ID]string
+	// shippers names the bundles that have each CRD, each after those it depends on.
+	shippers    map[object.ID][]string
 	crds        map[schema.GroupKind]*unstructured.Unstructured
 	certManager bool
 	// scaled are the workloads that an autoscaler of the config targets.
@@ -27,7 +33,10 @@ type Siblings struct {
 
 // NewSiblings indexes the bundles of a config.
 func NewSiblings(bundles []*bundle.Bundle) *Siblings {
-	s := &Siblings{bundles: bundles, scaled: map[object.ID]bool{}, rendered: map[string]bool{}, claims: map[object.ID]string{}, crds: map[schema.GroupKind]*unstructured.Unstructured{}}
+	s := &Siblings{
+		bundles: bundles, rendered: map[string]bool{}, claims: map[object.ID]string{}, shippers: map[object.ID][]string{},
+		crds: map[schema.GroupKind]*unstructured.Unstructured{}, scaled: map[object.ID]bool{},
+	}
 	for _, b := range bundles {
 		s.rendered[b.Spec.Name] = b.Err == nil
 		if b.Err != nil {
@@ -38,6 +47,8 @@ func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 			id := o.ID()
 			if id.Is(object.CRD) {
 				s.crds[order.DefinedKind(o.Object)] = o.Unstructured
+				crd := object.NewID(object.CRD, "", id.Name)
+				s.shippers[crd] = append(s.shippers[crd], b.Spec.Name)
 			}
 			// Whether the kind has namespaces is the cluster's to say; only one of these can exist.
 			id.Namespace = cmp.Or(id.Namespace, b.DefaultNamespace())
@@ -51,7 +62,28 @@ func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 			}
 		}
 	}
+	for crd, names := range s.shippers {
+		s.claims[crd] = names[0]
+	}
 	return s
+}
+
+// ships reports whether a bundle of the config has a CRD.
+func (s *Siblings) ships(name string, crd object.ID) bool {
+	return slices.Contains(s.shippers[crd], name)
+}
+
+// together reports whether another bundle is synced along with the one that asks.
+func (s *Siblings) together(name string) bool { return s.Only == "" && s.rendered[name] }
+
+// ahead returns the bundle that writes a CRD in place of the named one, or "". It
+// is the first that ships it, which cannot depend on those that wait for it.
+func (s *Siblings) ahead(name string, crd object.ID) string {
+	names := s.shippers[crd]
+	if len(names) == 0 || names[0] == name || !s.together(names[0]) {
+		return ""
+	}
+	return names[0]
 }
 
 // AllRendered reports whether every bundle of the config has rendered.

@@ -31,6 +31,7 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 	d.entry.Version = w.gvk.Version
 	d.entry.Fights = p.age(recorded.Fights, w)
 	d.Live = found.Meta
+	d.version = p.sharedVersion(d)
 	d.Masked = w.object.Masked != nil || recorded.Masked
 	d.Cause = FromGit
 	if recorded.Digest == w.digest {
@@ -41,7 +42,7 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 	switch kindErr := p.desired.kinds[w.gvk].err; {
 	case w.object.Encrypted:
 		d.decide(Unknown, "is encrypted, and not compared")
-	case p.Siblings.claims[d.ID] != "" && p.Siblings.claims[d.ID] != p.name:
+	case p.Siblings.claims[d.ID] != "" && p.Siblings.claims[d.ID] != p.name && !p.Siblings.ships(p.name, d.ID):
 		// This is the last good revision of a bundle whose next one gives the object away.
 		d.decide(Skip, "has moved to bundle "+p.Siblings.claims[d.ID])
 	case found.Err != nil:
@@ -55,7 +56,7 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 		p.unserved(d, kindErr)
 	case d.Live == nil:
 		p.absent(d, recorded)
-		return d.Action == Create
+		return d.Action == Create && d.Err == nil
 	case d.Live.DeletionTimestamp != nil:
 		d.Action = Create
 		d.Err = terminating(d.Live)
@@ -101,7 +102,8 @@ func (p *pass) absent(d *draft, recorded inventory.Entry) {
 		d.reportDrift("it was deleted")
 	default:
 		d.Action = Create
-		if d.Cause == Repair {
+		d.Err = p.awaitSibling(d)
+		if d.Cause == Repair && d.Err == nil {
 			p.strike(d, result.Drift{}, false)
 		}
 	}
@@ -116,7 +118,10 @@ func terminating(meta *metav1.ObjectMeta) error {
 
 // present decides on an object that exists, as far as its metadata allows.
 func (p *pass) present(ctx context.Context, d *draft, recorded inventory.Entry) (unsure bool) {
-	if other := owner.Other(d.ID, d.Live, p.name); other.Name != "" {
+	switch other := owner.Other(d.ID, d.Live, p.name); {
+	case p.mayShare(d, other):
+		d.sharedFrom = other.Bundle
+	case other.Name != "":
 		allowed, err := p.mayTakeOver(ctx, other)
 		if err != nil {
 			d.fail(err)
@@ -128,7 +133,7 @@ func (p *pass) present(ctx context.Context, d *draft, recorded inventory.Entry) 
 		}
 		d.Cause = Adoption
 		d.Note = "is taken over from " + other.Name
-	} else if d.Cause != Repair && !owner.Applied(d.Live, p.name) {
+	case (d.Cause != Repair || p.hasShare(d)) && !owner.Applied(d.Live, p.name):
 		d.Cause = Adoption
 		d.Note = "is taken over in place"
 	}

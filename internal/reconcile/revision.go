@@ -81,6 +81,7 @@ type revision struct {
 func index(r Revision, only string) *revision {
 	bundles := r.Bundles.Bundles()
 	rev := &revision{Revision: r, byName: map[string]*bundle.Bundle{}, siblings: plan.NewSiblings(bundles)}
+	rev.siblings.Only = only
 	for _, b := range bundles {
 		rev.byName[b.Spec.Name] = b
 		if only == "" || only == b.Spec.Name {

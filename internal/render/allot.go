@@ -8,19 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/manifest"
 )
 
 // allot does what takes all the bundles of a config: it gives the objects of the
-// fresh ones their namespace, and each object one bundle. It leaves the others alone.
+// fresh ones their namespace, and each object one bundle, or for a CRD one
+// definition. It leaves the others alone.
 func allot(fresh, others []*bundle.Bundle, policy policy) {
 	scope := scopesOf(slices.Concat(others, fresh))
-	type claim struct {
-		bundle *bundle.Bundle
-		bundle.Object
-	}
 	claims := map[object.ID]claim{}
 	for _, b := range others {
 		for _, o := range b.Objects {
@@ -34,19 +32,23 @@ func allot(fresh, others []*bundle.Bundle, policy policy) {
 			o = scope.place(o, b.Spec.Namespace)
 			id := scope.id(o)
 			first, taken := claims[id]
+			sameCRD := taken && id.Is(object.CRD) && bundle.Definition(first.Object.Object) == bundle.Definition(o.Object)
 			switch {
 			case !taken:
 				claims[id] = claim{b, o}
 				kept = append(kept, o)
 			case (first.bundle == b || id.Is(object.Namespace)) && reflect.DeepEqual(first.Object.Object, o.Object):
+			case sameCRD && first.bundle != b && policy.shares():
+				claims[id] = claim{b, o}
+				kept = append(kept, o)
+			// Subcharts each put their own labels on a CRD, and a user cannot edit them.
+			case sameCRD && (first.bundle != b || b.Spec.Format == config.Helm):
 			case policy.mayRepeat(id):
 				b.Warnings = append(b.Warnings, fmt.Sprintf("skipped %s: %s is also in %s", o.Origin, id, first.Origin))
 			case first.bundle == b:
-				faults[b] = append(faults[b], problem.Hint(
-					fmt.Errorf("%s: %s is also in %s, with different content", o.Origin, id, first.Origin), "keep one, or make the other a patch"))
+				faults[b] = append(faults[b], repeated(id, first, claim{b, o}))
 			default:
-				err := problem.Hint(fmt.Errorf("%s is in two bundles: %s (%s) and %s (%s)", id, first.bundle.Spec.Name, first.Origin, b.Spec.Name, o.Origin),
-					"keep it in one of them, and have the other depend on that one")
+				err := contested(id, first, claim{b, o})
 				faults[b] = append(faults[b], err)
 				faults[first.bundle] = append(faults[first.bundle], err)
 			}
@@ -60,6 +62,31 @@ func allot(fresh, others []*bundle.Bundle, policy policy) {
 			b.Err = manifest.Join(errs)
 		}
 	}
+}
+
+// claim is one bundle's definition of an object.
+type claim struct {
+	bundle *bundle.Bundle
+	bundle.Object
+}
+
+// repeated is the error for an object that one bundle defines in two ways.
+func repeated(id object.ID, first, second claim) error {
+	err := fmt.Errorf("%s: %s is also in %s, with different content", second.Origin, id, first.Origin)
+	if id.Is(object.CRD) && first.bundle.Spec.Format == config.Helm {
+		return problem.Hint(err, "use versions of the charts that ship the same definition, or list one of the two files in .helmignore")
+	}
+	return problem.Hint(err, "keep one, or make the other a patch")
+}
+
+// contested is the error for an object that two bundles cannot both have.
+func contested(id object.ID, first, second claim) error {
+	err := fmt.Errorf("%s is in two bundles: %s (%s) and %s (%s)", id, first.bundle.Spec.Name, first.Origin, second.bundle.Spec.Name, second.Origin)
+	if id.Is(object.CRD) {
+		return problem.Hint(fmt.Errorf("%w, and their definitions differ", err),
+			"upgrade both in one commit, or remove it from one of them with a patch that says $patch: delete")
+	}
+	return problem.Hint(err, "keep it in one of them, and have the other depend on that one")
 }
 
 // scopes remembers which kinds are known to have no namespace.

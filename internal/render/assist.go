@@ -69,6 +69,9 @@ func (lenient) enter(ctx context.Context, r *recipe, dir string, entries []fs.Di
 
 func (lenient) mayRepeat(id object.ID) bool { return !needed(id.Kind) }
 
+// shares leaves a CRD's migration to one bundle, since none of them owns the CRD.
+func (lenient) shares() bool { return false }
+
 func warnSkipped(b *bundle.Bundle, err error) {
 	b.Warnings = append(b.Warnings, "skipped "+err.Error())
 }

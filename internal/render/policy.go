@@ -21,6 +21,8 @@ type policy interface {
 	finish(*bundle.Bundle) error
 	// mayRepeat reports whether a second definition of an object is only skipped.
 	mayRepeat(object.ID) bool
+	// shares reports whether a CRD stays in each bundle that ships it, or only in the first.
+	shares() bool
 }
 
 // strict is the policy for what evenkeel applies: all of it must render, since
@@ -39,3 +41,5 @@ func (strict) enter(_ context.Context, r *recipe, dir string, entries []fs.DirEn
 func (strict) finish(*bundle.Bundle) error { return nil }
 
 func (strict) mayRepeat(object.ID) bool { return false }
+
+func (strict) shares() bool { return true }

@@ -10,6 +10,9 @@ const (
 	ReplaceAnnotation     = "evenkeel.dev/replace"
 	ServingCertAnnotation = "evenkeel.dev/serving-cert"
 
+	// SharePrefix and a bundle's name are the annotation that records its share in a CRD.
+	SharePrefix = "shared.evenkeel.dev/"
+
 	// StateLabel marks what evenkeel stores for itself; its value says what
 	// that is ("inventory", "ca", ...). Such objects never carry BundleLabel.
 	StateLabel = "evenkeel.dev/state"

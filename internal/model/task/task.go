@@ -31,6 +31,7 @@ const (
 	Migration   Kind = "migration"
 	Generated   Kind = "generated-values"
 	Hook        Kind = "hook"
+	Share       Kind = "share"
 	Webhook     Kind = "webhook"
 )
 

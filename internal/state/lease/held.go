@@ -1,0 +1,28 @@
+package lease
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+)
+
+// Held reports whether some process seems to be working on a bundle. It trusts
+// that process's clock, so it is for giving way, and never for taking a Lease.
+func Held(ctx context.Context, c *cluster.Cluster, bundle string) (bool, error) {
+	client, err := coordinationclient.NewForConfigAndClient(c.State.Config, c.State.HTTP)
+	if err != nil {
+		return false, err
+	}
+	lease, err := client.Leases(c.StateNamespace).Get(ctx, "evenkeel-"+bundle, metav1.GetOptions{})
+	if err != nil {
+		return false, cluster.IgnoreAbsent(err)
+	}
+	spec := lease.Spec
+	duration := time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second
+	return ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < duration, nil
+}
