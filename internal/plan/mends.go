@@ -129,5 +129,5 @@ func (p *pass) findMend(ctx context.Context, id object.ID) (*task.Task, error) {
 	if err != nil || crd == nil {
 		return nil, err
 	}
-	return migrate.Mend(ctx, migrate.Input{Cluster: p.cluster, Live: crd, Terms: migrate.Terms{Allowed: terms.Allowed}})
+	return migrate.Mend(ctx, migrate.Input{Cluster: p.cluster, Live: crd, Terms: terms})
 }

@@ -1,10 +1,8 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -12,8 +10,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/task"
-	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/migrate"
 )
 
@@ -68,84 +64,6 @@ func (p *pass) addMigrations(ctx context.Context, plan migrator) error {
 		}
 	}
 	return err
-}
-
-// startsFirst returns the incoming workloads that alone can convert some of a unit's objects.
-func (p *pass) startsFirst(u *unit, migrating map[*draft]migration) []object.ID {
-	var workloads []object.ID
-	for _, d := range u.crds {
-		if migrating[d].NeedsOperator {
-			workloads = append(workloads, p.conversionBackend(d)...)
-		}
-	}
-	slices.SortFunc(workloads, object.Compare)
-	return slices.Compact(workloads)
-}
-
-func (p *pass) conversionBackend(crd *draft) []object.ID {
-	i, _ := p.graph.Index(crd.ID)
-	var workloads []object.ID
-	for _, j := range p.graph.ConversionBackend(i) {
-		workloads = append(workloads, p.graph.IDs[j])
-	}
-	return workloads
-}
-
-// addUnit adds the tasks of one operator. Each holds its own CRD, and all of the
-// operator that has no task.
-func (p *pass) addUnit(ctx context.Context, u *unit, migrating map[*draft]migration) {
-	rest := slices.DeleteFunc(u.held(), func(d *draft) bool { return migrating[d].Task != nil })
-	crds := slices.DeleteFunc(slices.Clone(u.crds), func(d *draft) bool { return migrating[d].Task == nil })
-	// One that is expected to be refused goes first, so that the others are not touched.
-	rank := func(d *draft) int {
-		if migrating[d].Task.Expected != nil {
-			return 0
-		}
-		return 1
-	}
-	slices.SortStableFunc(crds, func(a, b *draft) int { return cmp.Compare(rank(a), rank(b)) })
-	var due *draft
-	for _, d := range crds {
-		t := p.addMigration(d, migrating[d], rest)
-		t.unit = u
-		u.tasks = append(u.tasks, t)
-		if migrating[d].OperatorDue {
-			due = t
-		}
-	}
-	for i, t := range u.tasks {
-		if due != nil && !migrating[crds[i]].OperatorDue {
-			t.behind = due
-			t.Task.Needs = nil
-		}
-	}
-	if len(u.tasks) > 0 {
-		p.tryNewParts(ctx, u)
-	}
-	p.holdBehindBlocker(u)
-}
-
-func (p *pass) addMigration(crd *draft, m migration, rest []*draft) *draft {
-	t := *m.Task
-	t.Sets = &task.Field{Value: inventory.Key(nil).Digest(crd.version + t.Done)}
-	t.Holds = append(slices.Clip(t.Holds), crd.ID)
-	operatorFirst := len(t.Needs) > 0
-	for _, d := range rest {
-		t.Holds = append(t.Holds, d.ID)
-		// The incoming operator starts with all that belongs to it.
-		if operatorFirst && d.wanted != nil {
-			t.Needs = append(slices.Clip(t.Needs), task.Need{Object: d.ID})
-		}
-	}
-	step := p.addTask(t, crd.version)
-	step.Object.Origin = crd.Object.Origin
-	step.plannedAt = m.at
-	if t.Refusal != nil {
-		// It rests on the objects' values, which no watch follows.
-		step.version = m.basis
-		step.Err = attempted{t.Refusal}
-	}
-	return step
 }
 
 // findMigration returns what a CRD takes. If that cannot be found, its step says why.

@@ -129,7 +129,7 @@ func (p *pass) obstacle() *draft {
 		}
 	}
 	for _, t := range p.tasks {
-		if t.Task.ActsForObject && (t.Task.Refusal != nil || t.behind != nil && hopeless(t.behind.Err)) {
+		if t.Task.Expected != nil || t.Task.ActsForObject && (t.Task.Refusal != nil || t.behind != nil && hopeless(t.behind.Err)) {
 			return t
 		}
 	}

@@ -5,9 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
@@ -18,30 +17,27 @@ import (
 func (p *pass) terms(crd string) (migrate.Terms, error) {
 	allowed, lossErr := config.AllowedLosses(crd, slices.Concat(p.options.AllowDataLoss, p.Bundle.Spec.AllowDataLoss))
 	moves, movesErr := p.Bundle.Spec.MovesOf(crd)
-	return migrate.Terms{Allowed: allowed, Moves: moves, IntentFor: intents(p.Siblings, p.options.Prune)}, cmp.Or(lossErr, movesErr)
+	return migrate.Terms{Allowed: allowed, Moves: moves, IntentFor: p.intents()}, cmp.Or(lossErr, movesErr)
 }
 
-// intents returns a function that says what a config means to become of a custom
-// resource, if it is the config's: one of its bundles has applied it, or a
-// neighbour has, from the same git.
-func intents(config *Siblings, prune PruneMode) func(*unstructured.Unstructured) (migrate.Intent, bool) {
-	inGit := sync.OnceValue(config.customResources)
-	return func(u *unstructured.Unstructured) (migrate.Intent, bool) {
-		id := object.IDOf(u)
-		meta := write.Metadata(u)
-		name := meta.Labels[object.BundleLabel]
+// intents returns a function that says what the config means to become of a custom
+// resource, if it is the config's: one of its bundles has applied it, or a neighbour
+// has, from the same git. Of those that have left git, only this bundle's are known
+// to pass the prune guards.
+func (p *pass) intents() func(object.ID, *metav1.ObjectMeta) (migrate.Intent, bool) {
+	inGit := sync.OnceValue(p.Siblings.customResources)
+	pruned := map[object.ID]bool{}
+	for _, d := range p.prunes {
+		pruned[d.ID] = d.Action == Prune && p.plan.PruneHold == nil
+	}
+	return func(id object.ID, meta *metav1.ObjectMeta) (migrate.Intent, bool) {
 		next, stays := inGit()[id]
-		intent := migrate.Intent{Content: next}
-		switch {
-		case meta.Annotations[object.PausedAnnotation] == "true":
-			return intent, false
-		case !owner.Applied(meta, name):
-			intent.Managers = owner.NeighbourManagers(id, meta)
-			return intent, stays
+		intent := migrate.Intent{Content: next, Managers: owner.NeighbourManagers(id, meta)}
+		if name := meta.Labels[object.BundleLabel]; owner.Applied(meta, name) {
+			intent.Managers = []string{object.Manager(name)}
 		}
-		intent.Managers = []string{object.Manager(name)}
-		pruned := config.rendered[name] && config.AllRendered() && prune != PruneNever && owner.KeepMark(meta) == ""
-		return intent, stays || pruned
+		paused := meta.Annotations[object.PausedAnnotation] == "true"
+		return intent, (stays || pruned[id]) && len(intent.Managers) > 0 && !paused
 	}
 }
 

@@ -130,7 +130,9 @@ func (p *pass) tryNewParts(ctx context.Context, u *unit) {
 		}
 		// Only a success is remembered. A refusal is for the backoff to have tried again.
 		_, err := remember(p.Planner, d.Attempt(), func() (string, error) { return p.tryCreate(ctx, d) })
-		if refusesContent(err) || deniedByRBAC(err) {
+		// A port or address may be that of a Service which is pruned before this one is made.
+		freed := err != nil && p.options.Prune == PruneFirst && strings.Contains(err.Error(), "already allocated")
+		if refusesContent(err) && !freed || deniedByRBAC(err) {
 			d.Err = err
 		}
 	}

@@ -21,37 +21,61 @@ func (p *pass) retireWebhooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, service := range slices.SortedFunc(maps.Keys(leaving), object.Compare) {
-		i, inGit := p.graph.Index(service)
-		if !inGit || p.steps[i].Action == Skip || p.steps[i].Action == Report {
+	for _, id := range slices.SortedFunc(maps.Keys(leaving), object.Compare) {
+		all := slices.Concat(p.steps, p.prunes)
+		i := slices.IndexFunc(all, func(d *draft) bool { return d.ID == id })
+		if i < 0 || !all[i].Pending() && all[i].Action != Unchanged {
 			continue
 		}
-		content := p.steps[i].Object.Object
-		cut := slices.DeleteFunc(slices.Clone(leaving[service]), func(l webhook.Leaving) bool {
-			return l.HasPortIn(content) || object.StringAt(content, "spec", "type") == "ExternalName"
-		})
-		if len(cut) > 0 {
-			p.addRetirement(webhook.Retire(p.cluster, cut), p.steps[i])
-			continue
-		}
-		if failing := slices.DeleteFunc(leaving[service], func(l webhook.Leaving) bool { return !p.blames(l) }); len(failing) > 0 {
-			t := webhook.Retire(p.cluster, failing)
-			t.Holds = nil
-			for _, id := range p.graph.ServiceBackend(service) {
-				t.Needs = append(t.Needs, task.Need{Object: id, State: task.Ready})
-			}
-			p.addRetirement(t, p.steps[i])
+		if err := p.retire(ctx, all[i], leaving[id]); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// retire adds a task for those of a Service's dropped webhooks that cannot work.
+func (p *pass) retire(ctx context.Context, service *draft, leaving []webhook.Leaving) error {
+	next := service.Object.Unstructured
+	cut := slices.DeleteFunc(slices.Clone(leaving), func(l webhook.Leaving) bool {
+		return next == nil || l.HasPortIn(next.Object) || object.StringAt(next.Object, "spec", "type") == "ExternalName"
+	})
+	if len(cut) > 0 {
+		p.addRetirement(webhook.Retire(p.cluster, cut), service)
+		return nil
+	}
+	failing := slices.DeleteFunc(leaving, func(l webhook.Leaving) bool { return !p.blames(l) })
+	if len(failing) == 0 || service.Live == nil {
+		return nil
+	}
+	t := webhook.Retire(p.cluster, failing)
+	t.Holds = nil
+	if next == nil {
+		// It has left git too, and has no turn in the order.
+		t.ActsForObject = false
+		var err error
+		if next, err = p.liveCopy(ctx, service); err != nil {
+			return cluster.IgnoreAbsent(err)
+		}
+	}
+	for _, id := range p.graph.SelectedBy(next) {
+		t.Needs = append(t.Needs, task.Need{Object: id, State: task.Ready})
+	}
+	p.addRetirement(t, service)
+	return nil
+}
+
 func (p *pass) addRetirement(t task.Task, service *draft) {
 	t.Sets = &task.Field{Path: "webhooks", Value: inventory.Key(nil).Digest(t.Done)}
+	holder := slices.IndexFunc(p.tasks, func(other *draft) bool { return slices.Contains(other.Task.Holds, service.ID) })
 	d := p.addTask(t, service.version)
-	d.behind = service.behind
-	if service.Err != nil {
+	switch {
+	case service.Err != nil:
 		d.behind = service
+	case !t.ActsForObject && holder >= 0:
+		d.behind = p.tasks[holder]
+	default:
+		d.behind = service.behind
 	}
 }
 
@@ -79,5 +103,7 @@ func (p *pass) droppedWebhooks(ctx context.Context) (map[object.ID][]webhook.Lea
 
 // blames reports whether one of git's changes has failed because a webhook could not be called.
 func (p *pass) blames(l webhook.Leaving) bool {
-	return slices.ContainsFunc(p.steps, func(d *draft) bool { return d.Cause != Repair && l.Failed(cmp.Or(d.Err, p.earlierError(d))) })
+	return slices.ContainsFunc(slices.Concat(p.steps, p.tasks), func(d *draft) bool {
+		return d.Cause != Repair && l.Failed(cmp.Or(d.Err, p.Failed[d.Attempt()]))
+	})
 }

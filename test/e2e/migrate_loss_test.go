@@ -13,8 +13,8 @@ func TestMigrateLetsGitRemoveItsOwnValues(t *testing.T) {
 	e.Bundle = ""
 	e.Repo.Commit(files{
 		"evenkeel.yaml": configYAML("app", "shop, dependsOn: [app]"),
-		"app/all.yaml":  widgets.CRD("v1* size colour") + widgets.Object("v1", "own", "size: s, colour: red"),
-		"shop/all.yaml": widgets.Object("v1", "kept", "size: s, colour: red") + widgets.Object("v1", "gone", "colour: red"),
+		"app/all.yaml":  widgets.CRD("v1* size colour") + widgets.Object("v1", "own", "size: s, colour: red") + widgets.Object("v1", "gone", "colour: red"),
+		"shop/all.yaml": widgets.Object("v1", "kept", "size: s, colour: red") + widgets.Object("v1", "unsure", "colour: red"),
 	})
 	e.Sync().Exit(0)
 	e.Apply("shopper", widgets.Object("v1", "kept", "colour: red"))
@@ -23,7 +23,9 @@ func TestMigrateLetsGitRemoveItsOwnValues(t *testing.T) {
 		"app/all.yaml":  widgets.CRD("v1* size") + widgets.Object("v1", "own", "size: s"),
 		"shop/all.yaml": widgets.Object("v1", "kept", "size: s"),
 	})
-	e.Sync().Exit(2).Says("would lose spec.colour in 1 of 3 objects\n  $NS/kept\n").Wrote(0)
+	e.Sync().Exit(2).Says("would lose spec.colour in 2 of 4 objects\n  $NS/kept, $NS/unsure\n").Wrote(0)
+	// Another bundle's guards may yet keep what has left it.
+	e.Delete(widgetRef("unsure"))
 	e.Apply("shopper", widgets.Object("v1", "kept", "size: s"))
 	e.Sync("--prune=false").Exit(2).Says("in 1 of 3 objects\n  $NS/gone\n")
 	e.Diff().Exit(1)
@@ -115,4 +117,22 @@ func TestMigrateRecordsAreReadWithOurOwnRights(t *testing.T) {
 	if len(reads) != 1 || reads[0].As != "" {
 		t.Errorf("want one list, with our own rights:%v", reads)
 	}
+}
+
+func TestMigrateLetsGitMendItsOwnObject(t *testing.T) {
+	e := newEnv(t)
+	e.Bundle = ""
+	e.Repo.Commit(files{
+		"evenkeel.yaml": configYAML("app, moves: [{crd: widgets.$GROUP, from: spec.size, to: spec.litres}]"),
+		"app/all.yaml": widgets.With("v1beta1* size", openConfig) +
+			widgets.Object("v1beta1", "odd", "config: {a: b}") + widgets.Object("v1beta1", "sized", "size: large"),
+	})
+	e.Sync().Exit(0)
+	e.Repo.Commit(files{"app/all.yaml": strings.Replace(widgets.With("v1* id", openConfig+", litres: {type: integer}"), "spec: {type: object,", "spec: {type: object, required: [id],", 1) +
+		widgets.Object("v1", "odd", "id: a, config: {a: b}") + widgets.Object("v1", "sized", "id: b, litres: 3")})
+	e.Diff().Exit(1)
+	e.Sync().Exit(0)
+	e.WantField(widgetRef("odd"), ".spec", `{"config":{"a":"b"},"id":"a"}`)
+	e.WantField(widgetRef("sized"), ".spec", `{"id":"b","litres":3}`)
+	migrateWantSettled(e)
 }

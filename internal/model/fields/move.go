@@ -67,6 +67,9 @@ func (m Move) Sites(content object.Map) []Site {
 	return sites
 }
 
+// Reversed returns the site of the move back.
+func (s Site) Reversed() Site { return Site{From: s.To, To: s.From, shared: s.shared} }
+
 // Clear removes the value at From, and the maps around it that held nothing else.
 func (s Site) Clear(content object.Map) {
 	for end := len(s.From); end > s.shared; end-- {

@@ -28,6 +28,9 @@ func (p Pattern) Steps() iter.Seq2[string, bool] {
 	}
 }
 
+// InList reports whether p leads through a list.
+func (p Pattern) InList() bool { return slices.ContainsFunc(p, func(s segment) bool { return s.item }) }
+
 // Each calls visit with every value in m that p selects, and its path. A null is no value.
 func (p Pattern) Each(m object.Map, visit func(at Pattern, value any)) {
 	var walk func(at Pattern, v any)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
@@ -241,7 +242,7 @@ func ShowsUnits(id object.ID) bool {
 	return runsPods || id.IsRBAC() || id.IsWebhooks() || slices.Contains(kinds, id.GroupKind())
 }
 
-// ServiceBackend returns the workloads behind a Service of the bundle.
-func (g *Graph) ServiceBackend(service object.ID) []object.ID {
-	return g.idsOf(g.backend(object.Map{"namespace": service.Namespace, "name": service.Name}))
+// SelectedBy returns the workloads of the bundle that are behind a Service, which need not be in it.
+func (g *Graph) SelectedBy(service *unstructured.Unstructured) []object.ID {
+	return g.idsOf(g.selectedBy(service))
 }

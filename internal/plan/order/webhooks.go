@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -83,11 +84,15 @@ func (g *Graph) backend(ref object.Map) []int {
 	if !ok {
 		return nil
 	}
-	selector := stringMap(g.objects[service].Object, "spec", "selector")
+	return g.selectedBy(g.objects[service].Unstructured)
+}
+
+func (g *Graph) selectedBy(service *unstructured.Unstructured) []int {
+	selector := stringMap(service.Object, "spec", "selector")
 	var workloads []int
 	for _, kind := range []schema.GroupKind{object.Deployment, object.StatefulSet, object.DaemonSet, object.ReplicaSet, object.Pod} {
 		for _, i := range g.byKind[kind] {
-			if len(selector) > 0 && g.IDs[i].Namespace == g.IDs[service].Namespace && selector.AsSelector().Matches(g.podLabels(i)) {
+			if len(selector) > 0 && g.IDs[i].Namespace == service.GetNamespace() && selector.AsSelector().Matches(g.podLabels(i)) {
 				workloads = append(workloads, i)
 			}
 		}

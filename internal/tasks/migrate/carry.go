@@ -3,15 +3,13 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
@@ -43,41 +41,85 @@ type arrival struct {
 	conflict, blocked bool
 }
 
+// carrier makes the moves in one object.
+type carrier struct {
+	*route
+	carried
+	// all is the object with every stored value, as the moves so far have left it.
+	all object.Map
+	// git is its next version, if git owns it.
+	git     object.Map
+	entries []metav1.ManagedFieldsEntry
+	owners  *fields.Transfer
+}
+
 // carry works out the moves for an object, and tells owners of them. It returns nil
 // if none has a value to carry.
-func (r *route) carry(v views, owners *fields.Transfer) *carried {
-	final := r.next.storage()
-	content, all := r.combine(v)
-	c := &carried{content: content}
-	before := r.asStored(content)
+func (r *route) carry(ctx context.Context, v views, owners *fields.Transfer) *carried {
+	meta := write.Metadata(v.any())
+	c := carrier{route: r, git: r.terms.nextContent(r.live, r.next.storage(), meta), entries: meta.ManagedFields, owners: owners}
+	c.content, c.all = r.combine(v)
+	stored := runtime.DeepCopyJSON(c.content)
+	before := r.asStored(stored)
 	for _, m := range r.activeMoves {
-		for _, at := range m.Sites(all) {
-			if r.givesWay(m, at, all) {
-				continue
-			}
-			s := site{Site: at, stays: schemaAt(r.next.schemas[final].Structural, at.From) != nil}
-			owners.Move(all, at, s.stays)
-			c.sites = append(c.sites, s)
-			c.arrivals = append(c.arrivals, arrival{move: m, path: at.To, blocked: !at.To.Set(all, at.From.Value(all))})
-			s.leave(all)
+		for _, at := range m.Sites(c.all) {
+			c.take(m, at)
 		}
 	}
 	if len(c.sites) == 0 {
 		return nil
 	}
 	// A later move may have taken a value further, or changed its inside.
-	c.arrivals = slices.DeleteFunc(c.arrivals, func(a arrival) bool { return !a.blocked && a.path.Value(all) == nil })
+	c.arrivals = slices.DeleteFunc(c.arrivals, func(a arrival) bool { return !a.blocked && !a.conflict && a.path.Value(c.all) == nil })
 	for i, a := range c.arrivals {
-		c.arrivals[i].blocked = a.blocked || !a.path.Set(content, runtime.DeepCopyJSONValue(a.path.Value(all)))
+		c.arrivals[i].blocked = a.blocked || !a.path.Set(c.content, runtime.DeepCopyJSONValue(a.path.Value(c.all)))
 	}
-	after := r.asStored(content)
+	after := r.asStored(c.content)
 	for i, a := range c.arrivals {
-		if old := a.path.Value(before); !sameJSON(old, a.path.Value(after)) {
-			c.pending = true
-			c.arrivals[i].conflict = r.isChosen(old, a.path) && !r.live.mark.grafted(a.move.To)
+		inPlace := a.path.Value(after) != nil && sameJSON(a.path.Value(before), a.path.Value(after))
+		c.pending = c.pending || !inPlace || a.path.Value(stored) == nil
+		c.arrivals[i].conflict = a.conflict && (!inPlace || a.path.Value(stored) == nil)
+	}
+	// The server forgives nothing in a map that changes.
+	if c.pending && c.git != nil {
+		corrected := corrections(c.git, fieldsOf(r.next.schemas[r.next.storage()].Check(ctx, after, nil)))
+		fill(corrected, c.content)
+		c.content = corrected
+	}
+	return &c.carried
+}
+
+// take makes one move, unless what is at the new path counts for more.
+func (c *carrier) take(m fields.Move, at fields.Site) {
+	s := site{Site: at, stays: schemaAt(c.next.schemas[c.next.storage()].Structural, at.From) != nil}
+	value := at.From.Value(c.all)
+	there := at.To.Value(c.all)
+	arrived := slices.ContainsFunc(c.arrivals, func(a arrival) bool { return a.path.String() == at.To.String() })
+	contested := arrived || there != nil && !c.isDefaulted(at.To)
+	switch {
+	case s.stays && m.From.Selects(c.git) && !m.To.Selects(c.git):
+		return // Git's next apply would undo it.
+	case !at.To.InList() && at.To.Value(c.git) != nil:
+		// That apply will set this value, which may be one that the new schema takes.
+		value = runtime.DeepCopyJSONValue(at.To.Value(c.git))
+		contested = false
+	case !contested || arrived:
+	case c.live.mark.grafted(m.To):
+		// The copy took the old path's owners along. So whoever owns that now has written
+		// it since, and if nobody does, the new path has the last word.
+		contested = false
+		if len(fields.OwnersOf(c.entries).Of(c.all, at.From)) == 0 && !at.From.InList() {
+			value = there
 		}
+	case c.isDefaulted(at.From) || c.webhookCarries(at):
+		return
 	}
-	return c
+	c.owners.Move(c.all, at, s.stays)
+	c.sites = append(c.sites, s)
+	a := arrival{move: m, path: at.To, conflict: contested && !sameJSON(there, value)}
+	a.blocked = !at.To.Set(c.all, value)
+	c.arrivals = append(c.arrivals, a)
+	s.leave(c.all)
 }
 
 func (s site) leave(content object.Map) {
@@ -86,21 +128,26 @@ func (s site) leave(content object.Map) {
 	}
 }
 
-// givesWay reports whether a value at the new path counts for more than the one at
-// the old: that is only a default, or a webhook has carried it.
-func (r *route) givesWay(m fields.Move, at fields.Site, all object.Map) bool {
-	if !r.isChosen(at.To.Value(all), at.To) || r.live.mark.grafted(m.To) {
-		return false
-	}
-	return slices.ContainsFunc(r.sources, func(version string) bool {
-		s := r.live.schemas[version].Structural
-		return isDefault(at.From.Value(all), schemaAt(s, at.From)) || r.convertsByWebhook(version, r.next.storage()) && schemaAt(s, at.To) == nil
+// isDefaulted reports whether the value at a path may be there by a default alone: it
+// equals one of the live CRD's, and nobody has applied it.
+func (c *carrier) isDefaulted(path fields.Pattern) bool {
+	applies := slices.DeleteFunc(slices.Clone(c.entries), func(e metav1.ManagedFieldsEntry) bool {
+		return e.Operation != metav1.ManagedFieldsOperationApply
+	})
+	owners := fields.OwnersOf(applies)
+	applied := slices.ContainsFunc(owners.Of(c.all, path), func(manager string) bool {
+		return len(owners.Whole(manager, c.all, path)) == len(path)
+	})
+	return !applied && slices.ContainsFunc(c.live.names(), func(version string) bool {
+		return isDefault(path.Value(c.all), schemaAt(c.live.schemas[version].Structural, path))
 	})
 }
 
-// isChosen reports whether a value at a path is there by more than the new schema's default.
-func (r *route) isChosen(value any, path fields.Pattern) bool {
-	return value != nil && !isDefault(value, schemaAt(r.next.schemas[r.next.storage()].Structural, path))
+// webhookCarries reports whether a value at the new path can only be a conversion webhook's.
+func (c *carrier) webhookCarries(at fields.Site) bool {
+	return slices.ContainsFunc(c.sources, func(version string) bool {
+		return c.convertsByWebhook(version, c.next.storage()) && schemaAt(c.live.schemas[version].Structural, at.To) == nil
+	})
 }
 
 // asStored returns a copy of an object as the incoming CRD would store it.
@@ -128,7 +175,7 @@ func fill(into, from any) {
 	case object.Map:
 		more, _ := from.(object.Map)
 		for name, value := range more {
-			if into[name] == nil {
+			if _, has := into[name]; !has {
 				into[name] = runtime.DeepCopyJSONValue(value)
 			} else {
 				fill(into[name], value)
@@ -141,65 +188,4 @@ func fill(into, from any) {
 			}
 		}
 	}
-}
-
-// after returns the views as the check for loss must see them: a value that has
-// been carried is at its new path only.
-func (c *carried) after(r *route, v views) views {
-	final := r.next.storage()
-	moved := maps.Clone(v)
-	for version, u := range v {
-		if r.convertsByWebhook(version, final) {
-			continue // Its values are traced to those of the final version.
-		}
-		content := runtime.DeepCopyJSON(u.Object)
-		for _, s := range c.sites {
-			s.leave(content)
-		}
-		for _, a := range c.arrivals {
-			a.path.Set(content, a.path.Value(c.content))
-		}
-		moved[version] = &unstructured.Unstructured{Object: content}
-	}
-	return moved
-}
-
-// faults says why the values cannot be carried, without quoting any.
-func (c *carried) faults(ctx context.Context, r *route) []string {
-	schema := r.next.schemas[r.next.storage()]
-	invalid := schema.Check(ctx, r.asStored(c.content), nil)
-	var faults []string
-	for _, a := range c.arrivals {
-		misfit := slices.IndexFunc(invalid, func(err *field.Error) bool { return isAtOrUnder(err.Field, a.path) })
-		why := ""
-		switch {
-		case schemaAt(schema.Structural, a.path) == nil:
-			why = "the new schema has no such field"
-		case a.conflict:
-			why = "both paths hold a value, and the two differ"
-		case a.blocked:
-			why = "the new path does not lead through maps"
-		case misfit >= 0:
-			why = "the value does not fit the new schema (" + faultOf(invalid[misfit]) + ")"
-		default:
-			continue
-		}
-		faults = append(faults, fmt.Sprintf("%s to %s: %s", a.move.From, a.move.To, why))
-	}
-	return faults
-}
-
-// isAtOrUnder takes a field as validation spells it.
-func isAtOrUnder(field string, path fields.Pattern) bool {
-	plain := func(text string) string {
-		return strings.NewReplacer(`["`, ".", `"]`, "", "[", ".", "]", "").Replace(text) + "."
-	}
-	return strings.HasPrefix(plain(field), plain(path.String()))
-}
-
-func faultOf(err *field.Error) string {
-	if err.Type == field.ErrorTypeTypeInvalid {
-		return "wrong type"
-	}
-	return strings.ToLower(err.Type.String())
 }

@@ -2,21 +2,18 @@ package migrate
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // check works out what a route would do to the objects.
 type check struct {
 	*route
-	terms    Terms
 	versions []string // those to read at
 	// validates also finds the objects that the new schema makes invalid.
 	validates bool
@@ -47,7 +44,7 @@ func (k check) run(ctx context.Context, c *cluster.Cluster) (*findings, error) {
 func (k check) examine(ctx context.Context, stored views, found *findings) error {
 	found.objects++
 	name := nameOf(stored.any())
-	v := stored
+	v := k.withoutCopies(stored)
 	var atRisk []string
 	c := k.examineMoves(ctx, stored, found)
 	if c != nil {
@@ -75,47 +72,6 @@ func (k check) examine(ctx context.Context, stored views, found *findings) error
 		}
 	}
 	return nil
-}
-
-// examineMoves returns what the moves make of an object, or nil.
-func (k check) examineMoves(ctx context.Context, v views, found *findings) *carried {
-	if len(k.activeMoves) == 0 || !k.canCarry(v) {
-		return nil
-	}
-	name := nameOf(v.any())
-	c := k.carry(v, fields.NewTransfer(nil))
-	found.unmoved = found.unmoved || slices.ContainsFunc(v.any().GetManagedFields(), fields.Parked)
-	if c == nil {
-		return nil
-	}
-	for _, fault := range c.faults(ctx, k.route) {
-		found.unmovable.add(fault, name)
-	}
-	if c.pending {
-		found.unmoved = true
-		for _, a := range c.arrivals {
-			found.moved.add(fmt.Sprintf("%s to %s", a.move.From, a.move.To), name)
-		}
-	}
-	return c
-}
-
-// canCarry is false while a webhook, which may carry a value itself, cannot be asked.
-func (k check) canCarry(v views) bool {
-	final := k.next.storage()
-	return v[final] != nil || !slices.ContainsFunc(k.sources, func(version string) bool { return k.convertsByWebhook(version, final) })
-}
-
-// showing returns a version at which an object shows each value that is to move.
-func (r *route) showing(v views, c *carried) []string {
-	var versions []string
-	for _, s := range c.sites {
-		shows := func(version string) bool { return v[version] != nil && s.From.Value(v[version].Object) != nil }
-		if at := slices.IndexFunc(r.sources, shows); at >= 0 && !slices.ContainsFunc(versions, shows) {
-			versions = append(versions, r.sources[at])
-		}
-	}
-	return versions
 }
 
 // drop is a value of the view at a version that will not be as it is.
@@ -158,10 +114,6 @@ func (k check) dropped(v views, hasMoves bool) []drop {
 func (k check) note(d drop, u *unstructured.Unstructured, name string, found *findings) bool {
 	if d.defaulted {
 		found.defaulted.add(d.field(), name)
-		return false
-	}
-	// A move that git has since given up leaves copies behind, and the values where they were.
-	if len(k.activeMoves) == 0 && k.live.mark.grafted(d.pattern) {
 		return false
 	}
 	switch verdict := k.terms.judge(d.gap, u, k.live.schemas[d.version].Structural); {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/test/widgets"
 )
 
@@ -72,7 +73,7 @@ func TestZerosThatAWebhookOmitsAreALoss(t *testing.T) {
 }
 
 func TestWhatGitRemovesIsNoLoss(t *testing.T) {
-	s := schemaWith(t, parse(t, `{type: object, properties: {colour: {type: string}, rules: {type: array, items: {type: object}},
+	s := schemaWith(t, parse(t, `{type: object, properties: {colour: {type: string}, rules: {type: array, items: {type: object, properties: {port: {type: integer, default: 443}}}},
 		tags: {type: object, x-kubernetes-map-type: atomic, additionalProperties: {type: string}}}}`))
 	const colour = `{"f:spec":{"f:colour":{}}}`
 	for _, c := range []struct {
@@ -88,6 +89,7 @@ func TestWhatGitRemovesIsNoLoss(t *testing.T) {
 		{"git has only made the map", "{colour: red}", "{}", map[string]string{"git": `{"f:spec":{}}`}, forbidden},
 		{"in git's list", "{rules: [{a: b}]}", "{rules: [{}]}", map[string]string{"git": `{"f:spec":{"f:rules":{}}}`}, intended},
 		{"in another item of git's list", "{rules: [{a: b}]}", "{rules: [{}, {a: b}]}", map[string]string{"git": `{"f:spec":{"f:rules":{}}}`}, forbidden},
+		{"a list of nothing but defaults", "{rules: [{port: 443}]}", "{}", nil, forbidden},
 		{"in git's atomic map", "{tags: {a: b}}", "{}", map[string]string{"git": `{"f:spec":{"f:tags":{}}}`}, intended},
 	} {
 		u := &unstructured.Unstructured{Object: parse(t, "spec: "+c.spec)}
@@ -96,7 +98,7 @@ func TestWhatGitRemovesIsNoLoss(t *testing.T) {
 			entries = append(entries, metav1.ManagedFieldsEntry{Manager: manager, FieldsV1: metav1.NewFieldsV1(set)})
 		}
 		u.SetManagedFields(entries)
-		terms := Terms{IntentFor: func(*unstructured.Unstructured) (Intent, bool) {
+		terms := Terms{IntentFor: func(object.ID, *metav1.ObjectMeta) (Intent, bool) {
 			return Intent{Managers: []string{"git"}, Content: parse(t, "spec: "+c.git)}, true
 		}}
 		g := gaps(u.Object, parse(t, "spec: {}"), s.Structural, false)[0]

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -77,18 +78,22 @@ func (w *rewriter) failure() error {
 
 // withoutValues cuts a schema's complaints, which quote values, down to fields.
 func withoutValues(err error) error {
-	var status apierrors.APIStatus
-	if !rejected(err) || !errors.As(err, &status) || status.Status().Details == nil {
+	if !rejected(err) {
 		return err
 	}
-	var fields []string
+	return fmt.Errorf("the new schema rejects %s", cmp.Or(strings.Join(rejectedFields(err), ", "), "it"))
+}
+
+func rejectedFields(err error) []string {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) || status.Status().Details == nil {
+		return nil
+	}
+	var names []string
 	for _, cause := range status.Status().Details.Causes {
-		if cause.Field != "" && cause.Field != "<nil>" && !slices.Contains(fields, cause.Field) {
-			fields = append(fields, cause.Field)
+		if cause.Field != "" && cause.Field != "<nil>" && !slices.Contains(names, cause.Field) {
+			names = append(names, cause.Field)
 		}
 	}
-	if len(fields) == 0 {
-		return errors.New("the new schema rejects it")
-	}
-	return fmt.Errorf("the new schema rejects %s", strings.Join(fields, ", "))
+	return names
 }

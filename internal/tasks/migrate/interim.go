@@ -29,16 +29,32 @@ type mark struct {
 	Incoming bool `json:"incoming,omitempty"`
 	// Served are the versions that are served only for the migration's sake.
 	Served []string `json:"served,omitempty"`
-	// Grafted are the paths that stored versions have only so that values can be moved there.
-	Grafted []string `json:"grafted,omitempty"`
+	// Grafted are the moves whose new path the stored versions have only for their sake.
+	Grafted []graft `json:"grafted,omitempty"`
 }
 
-// grafted reports whether a value at or around a path can only be a move's copy.
+type graft struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+// grafts returns the moves of Grafted.
+func (m *mark) grafts() []fields.Move {
+	if m == nil {
+		return nil
+	}
+	var moves []fields.Move
+	for _, g := range m.Grafted {
+		if move, err := fields.ParseMove(g.From, g.To); err == nil {
+			moves = append(moves, move)
+		}
+	}
+	return moves
+}
+
+// grafted reports whether the CRD had no room at a path before the migration.
 func (m *mark) grafted(path fields.Pattern) bool {
-	return m != nil && slices.ContainsFunc(m.Grafted, func(text string) bool {
-		graft, err := fields.ParsePattern(text)
-		return err == nil && graft.Overlaps(path)
-	})
+	return slices.ContainsFunc(m.grafts(), func(move fields.Move) bool { return move.To.Overlaps(path) })
 }
 
 func (m *mark) incoming() bool { return m != nil && m.Incoming }

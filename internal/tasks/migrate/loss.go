@@ -74,15 +74,6 @@ func (g gap) leaves() []gap {
 	return all
 }
 
-func (g gap) inList() bool {
-	for _, isItem := range g.path.Steps() {
-		if isItem {
-			return true
-		}
-	}
-	return false
-}
-
 // gaps returns what before has and after lacks, outside metadata and status.
 // s is before's schema. With changed set, a scalar that differs counts too.
 func gaps(before, after object.Map, s *structural.Structural, changed bool) []gap {

@@ -17,7 +17,7 @@ import (
 // Mend looks for objects whose managedFields name a version that the live CRD
 // lacks, as they do once someone has dropped a version that was never stored. Every
 // server-side apply to such an object fails. Its task does what Now does, and is nil
-// if there are none. It needs only in.Cluster, in.Live and in.Terms.
+// if there are none. It needs only in.Cluster, in.Live and in.Allowed.
 func Mend(ctx context.Context, in Input) (*task.Task, error) {
 	live, err := define(in.Live)
 	if err != nil || live.readable("") == "" {
@@ -47,8 +47,8 @@ func Mend(ctx context.Context, in Input) (*task.Task, error) {
 		Done:    "managedFields mended: they named " + versions,
 		Traits:  task.Traits{Upkeep: true, Costly: true},
 		Run: func(ctx context.Context, progress func(string)) (task.Result, error) {
-			m := &migration{cluster: in.Cluster, name: live.Name, terms: in.Terms, progress: progress}
-			return task.Result{}, m.repeat(ctx, m.roundInPlace)
+			m := &migration{cluster: in.Cluster, name: live.Name, progress: progress}
+			return task.Result{}, m.inPlace(ctx, in.Allowed)
 		},
 	}, nil
 }

@@ -45,6 +45,8 @@ type Result struct {
 	Task *task.Task
 	// NeedsOperator says that only the incoming operator can convert the objects.
 	NeedsOperator bool
+	// NeedsOldOperator says that the live conversion webhook converts them.
+	NeedsOldOperator bool
 	// OperatorDue says that the Task only readies the CRD for that operator. A later
 	// one will have it among its Needs.
 	OperatorDue bool

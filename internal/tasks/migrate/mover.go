@@ -11,9 +11,11 @@ import (
 	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // decodedAtOnce is how much JSON the writers of a pass may hold decoded, together.
@@ -63,7 +65,7 @@ func (m *mover) move(ctx context.Context, conn *connection, o *metav1.PartialObj
 		entries = o.ManagedFields
 	}
 	owners := fields.NewTransfer(entries)
-	c := m.carry(v, owners)
+	c := m.carry(ctx, v, owners)
 	if c == nil || !c.pending {
 		return false, nil
 	}
@@ -132,9 +134,13 @@ func (m *mover) write(ctx context.Context, conn *connection, o *metav1.PartialOb
 		if len(o.ManagedFields) == 0 {
 			o.ManagedFields = entries // The server could not follow them, and wiped them.
 		}
+		expected := runtime.DeepCopyJSON(c.content)
+		m.next.schemas[m.version].Prune(expected)
 		// Until storage has moved, a dry run's answer has been to the old version and back.
 		roundTrip := m.convertsByWebhook(m.live.storage(), m.version)
-		if !roundTrip && slices.ContainsFunc(c.arrivals, func(a arrival) bool { return a.path.Value(u.Object) == nil }) {
+		if !roundTrip && slices.ContainsFunc(c.arrivals, func(a arrival) bool {
+			return len(gaps(object.Map{"": a.path.Value(expected)}, object.Map{"": a.path.Value(u.Object)}, nil, false)) > 0
+		}) {
 			return errNotKept
 		}
 		return nil

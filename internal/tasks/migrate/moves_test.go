@@ -58,6 +58,11 @@ func TestMoves(t *testing.T) {
 			widgets.With("v1alpha1* size", openConfig), widgets.With("v1* size color", openConfig),
 			"config: {paint.colour: c#}", "config: {paint.colour: c#}, color: c#", "spec.color", [][2]string{{`spec.config["paint.colour"]`, "spec.color"}},
 		},
+		"to a map that grows": {
+			widgets.With("v1* size", "old: {type: object, properties: {"+hue+", "+tint+"}}, paint: {type: object, properties: {"+hue+"}}"),
+			widgets.With("v1* size", "paint: {type: object, properties: {"+hue+", "+tint+"}}"),
+			"old: {hue: h, tint: c#}", "paint: {hue: h, tint: c#}", "spec.paint.tint", [][2]string{{"spec.old", "spec.paint"}},
+		},
 		"past a skipped release": {
 			onlyAlpha, widgets.CRD("v1* size color"), british, american, "spec.color",
 			[][2]string{{"spec.colour", "spec.hue"}, {"spec.hue", "spec.color"}},
@@ -140,7 +145,27 @@ func TestMovesThatCannotBeMade(t *testing.T) {
 			t.Errorf("a value is in %v", err)
 		}
 	}
+	w.Moves = nil
+	w.move("spec.colour", "spec.color")
+	w.wantText(w.sync(widgets.CRD("v1* size color=other")), "spec.colour to spec.color: both paths hold a value")
+	w.move("spec.color", "spec.hue")
+	w.wantText(w.sync(widgets.CRD("v1* size hue")), "spec.colour to spec.color: both paths hold a value")
+	w.Moves = w.Moves[1:]
+	w.move("spec.colour", "spec.hue")
+	w.wantText(w.sync(widgets.CRD("v1* size hue")), "spec.colour to spec.hue: both paths hold a value, and the two differ, in 1 of 2")
 	w.wantNoWrites(mark)
+}
+
+func TestAMoveThatIsGivenUpLosesOnlyItsCopies(t *testing.T) {
+	w := newWorld(t)
+	w.assists = true
+	w.install(onlyV1)
+	w.create("v1", 0, 1, british)
+	w.move("spec.colour", "spec.color")
+	w.must(w.sync(widgets.CRD("v1* size color")))
+	w.create("v1", 1, 2, american)
+	w.Moves = nil
+	w.wantText(w.sync(onlyV1), "would lose spec.color in 1 of 2 objects\n  $NS/w1")
 }
 
 // Beside a neighbour, the interim CRD lasts until that applies the new one.
@@ -148,7 +173,7 @@ func TestTheOldOperatorKeepsItsFieldDuringAMove(t *testing.T) {
 	w := newWorld(t)
 	w.assists = true
 	w.install(onlyAlpha)
-	w.create("v1alpha1", 0, 1, british)
+	w.create("v1alpha1", 0, 2, british)
 	w.move("spec.colour", "spec.color")
 	incoming := widgets.CRD("v1* size color")
 	w.must(w.sync(incoming))
@@ -158,10 +183,11 @@ func TestTheOldOperatorKeepsItsFieldDuringAMove(t *testing.T) {
 	}
 
 	w.Patch("owner", "widgets.v1alpha1.$GROUP/w0", "{spec: {colour: later}}")
+	w.Patch("owner", "widgets.v1.$GROUP/w1", "{spec: {color: later}}")
 	w.must(w.sync(incoming))
 	w.install(incoming)
 	w.must(w.sync(incoming))
-	w.wantStored("v1", 0, 1, "size: s0, color: later")
+	w.wantStored("v1", 0, 2, "size: s#, color: later")
 }
 
 func TestAMoveThatAdmissionUndoesIsRefused(t *testing.T) {

@@ -52,7 +52,7 @@ func (o Outcome) String() string {
 // Its errors follow the CRD's name.
 func Now(ctx context.Context, c *cluster.Cluster, req Request) (Outcome, error) {
 	out := Outcome{CRD: req.CRD}
-	m := &migration{cluster: c, name: req.CRD, terms: Terms{Allowed: req.Allowed}, progress: req.Progress}
+	m := &migration{cluster: c, name: req.CRD, progress: req.Progress}
 	if m.progress == nil {
 		m.progress = func(string) {}
 	}
@@ -66,7 +66,7 @@ func Now(ctx context.Context, c *cluster.Cluster, req Request) (Outcome, error) 
 		return out, err
 	}
 	out.StoredBefore = m.live.Status.StoredVersions
-	err = retryWaits(ctx, m.progress, func() error { return m.repeat(ctx, m.roundInPlace) })
+	err = retryWaits(ctx, m.progress, func() error { return m.inPlace(ctx, req.Allowed) })
 	if err != nil {
 		return out, err
 	}
@@ -77,10 +77,16 @@ func Now(ctx context.Context, c *cluster.Cluster, req Request) (Outcome, error) 
 	return out, nil
 }
 
+// inPlace migrates the objects under the live CRD. allowed is as in Terms.
+func (m *migration) inPlace(ctx context.Context, allowed []fields.Pattern) error {
+	return m.repeat(ctx, func(ctx context.Context) error {
+		return m.roundInPlace(ctx, newRoute(m.live, m.live, facts{inPlace: true, terms: Terms{Allowed: allowed}}))
+	})
+}
+
 // roundInPlace is a round with no incoming CRD. It drops no version, so it
 // needs no record of its own.
-func (m *migration) roundInPlace(ctx context.Context) error {
-	r := newRoute(m.live, m.live, facts{inPlace: true})
+func (m *migration) roundInPlace(ctx context.Context, r *route) error {
 	if err := r.obstacle(); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // rewrite stores one object again. The first pass relabels in the same write.
@@ -62,7 +63,7 @@ func (w *rewriter) store(ctx context.Context, conn *connection, o *metav1.Partia
 		}
 	}
 	before := o.ObjectMeta
-	err = w.patch(ctx, conn, o, entries)
+	err = w.patchOrCorrect(ctx, conn, o, entries)
 	if w.live.hasStatus(w.version) && (rejected(err) || (refused(err) && entries == nil)) {
 		err = w.storeByStatus(ctx, conn, o, err)
 	}
@@ -110,9 +111,31 @@ func (w *rewriter) client(conn *connection, o *metav1.PartialObjectMetadata) met
 	return conn.Metadata.Resource(w.live.resource(w.version)).Namespace(o.Namespace)
 }
 
+// patchOrCorrect is patch, but gives an object that the schema rejects git's next
+// values for the fields at fault, if git has any.
+func (w *rewriter) patchOrCorrect(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, entries []metav1.ManagedFieldsEntry) error {
+	err := w.patch(ctx, conn, o, entries)
+	if !rejected(err) {
+		return err
+	}
+	values := corrections(w.terms.nextContent(w.live, w.version, &o.ObjectMeta), rejectedFields(err))
+	if len(values) == 0 {
+		return err
+	}
+	return w.send(ctx, conn, o, values, entries)
+}
+
 // patch writes o unless it has changed, and updates it from the answer.
 func (w *rewriter) patch(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, entries []metav1.ManagedFieldsEntry, subresources ...string) error {
-	body, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.ResourceVersion, ManagedFields: entries}})
+	return w.send(ctx, conn, o, object.Map{}, entries, subresources...)
+}
+
+func (w *rewriter) send(
+	ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata,
+	patch object.Map, entries []metav1.ManagedFieldsEntry, subresources ...string,
+) error {
+	patch["metadata"] = metav1.ObjectMeta{ResourceVersion: o.ResourceVersion, ManagedFields: entries}
+	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ type planner struct {
 func newPlanner(in Input, f facts) *planner {
 	id := object.IDOf(in.Incoming)
 	t := &task.Task{Kind: task.Migration, Object: id, Writes: []object.ID{id}, Summary: "cannot be changed"}
-	f.moves = in.Moves
+	f.terms = in.Terms
 	return &planner{Input: in, Result: Result{Task: t}, facts: f}
 }
 
@@ -98,6 +98,7 @@ func (p *planner) inspect(ctx context.Context) error {
 	p.readObjects(ctx, live, next)
 	p.rehearse(ctx)
 	p.NeedsOperator = p.route.needsOperator()
+	p.NeedsOldOperator = live.hasWebhook() && !p.NeedsOperator
 	p.Dropped = p.route.dropped
 	p.RemovedFields = p.route.removed
 	p.Objects = p.found.objects
@@ -124,7 +125,7 @@ func (p *planner) readObjects(ctx context.Context, live, next *definition) {
 	versions := slices.DeleteFunc(r.reads(), func(version string) bool {
 		return !live.serves(version) || (r.needsOperator() && !p.checkable && !live.stores(version))
 	})
-	p.found, p.unread = check{route: r, terms: p.Terms, versions: versions, validates: true}.run(ctx, p.Cluster)
+	p.found, p.unread = check{route: r, versions: versions, validates: true}.run(ctx, p.Cluster)
 	p.Unchecked = (r.lossy() && (p.unread != nil || !p.checkable)) || (r.firstHop && next.hasWebhook())
 }
 
@@ -199,8 +200,21 @@ func (p *planner) schedule(finish finisher) error {
 	if expected == nil || !p.route.rehearsesExactly() {
 		return expected
 	}
-	p.Task.Expected = fmt.Errorf("%s: %w", p.Task.Object, expected)
+	p.makeSure(expected)
 	return nil
+}
+
+// makeSure cuts the task down to its first stage. That does the old release no harm,
+// so it need not wait for its CRD's turn, and nothing need go ahead of it.
+func (p *planner) makeSure(expected error) {
+	t := p.Task
+	vet := t.Stages[0]
+	t.Expected = fmt.Errorf("%s: %w", t.Object, expected)
+	t.ActsForObject = false
+	t.Stages = nil
+	t.Run = func(ctx context.Context, progress func(string)) (task.Result, error) {
+		return task.Result{}, cmp.Or(vet(ctx, progress), problem.Waitf("has passed its dry run, and waits to be migrated"))
+	}
 }
 
 // assign makes the steps of an upgrade the task's work.
@@ -224,7 +238,7 @@ func (p *planner) assign(u *upgrade) {
 }
 
 func (p *planner) newUpgrade(finish finisher) *upgrade {
-	m := &migration{cluster: p.Cluster, name: p.route.live.Name, terms: p.Terms}
+	m := &migration{cluster: p.Cluster, name: p.route.live.Name}
 	if p.Unchecked || p.unread != nil {
 		// Planning did not see the objects, so the warnings about them are news.
 		m.report = func(found *findings) {

@@ -30,8 +30,9 @@ func (f *findings) refusal(r *route) error {
 		for _, fault := range faults {
 			lines = append(lines, fmt.Sprintf("%s, in %s\n  %s", fault, f.share(f.unmovable[fault]), f.unmovable[fault]))
 		}
-		return problem.Hint(fmt.Errorf("%w %s", errCannotMove, strings.Join(lines, "\n  nor ")),
-			"correct those objects, or that entry of the bundle's moves; no value was moved")
+		text := strings.Join(append([]string{strings.Join(lines, "\n  nor ")}, r.leftBehind()...), "\n  ")
+		return problem.Hint(fmt.Errorf("%w %s", errCannotMove, text),
+			"correct those objects, or that entry of the bundle's moves")
 	}
 	lost := f.lost.fields()
 	if len(lost) == 0 {

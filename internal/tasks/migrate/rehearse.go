@@ -37,6 +37,7 @@ func rehearse(ctx context.Context, c *cluster.Cluster, r *route, found *findings
 	}
 	defer pool.close()
 	w := newRewriter(pool, version, r.keeps, progress)
+	w.terms = r.terms
 	w.options.DryRun = []string{metav1.DryRunAll}
 	if r.carries() && r.rehearsesExactly() {
 		w.mover = newMover(r, version)
@@ -60,7 +61,7 @@ func (w *rewriter) rehearse(ctx context.Context, conn *connection, o *metav1.Par
 		return err
 	}
 	mustRelabel := namesOther(o.ManagedFields, w.keeps)
-	err = w.patch(ctx, conn, o, entries)
+	err = w.patchOrCorrect(ctx, conn, o, entries)
 	if w.live.hasStatus(w.version) && (rejected(err) && (s.forgiven || !mustRelabel) || refused(err) && entries == nil) {
 		return w.storeByStatus(ctx, conn, o, err)
 	}

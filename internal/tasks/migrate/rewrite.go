@@ -45,6 +45,8 @@ type rewriter struct {
 	fitting  map[string]bool // see fits
 	progress func(string)
 	options  metav1.PatchOptions
+	// terms tell what git would correct in an object that the schema rejects.
+	terms Terms
 	// mover is set if there are values to carry.
 	mover *mover
 

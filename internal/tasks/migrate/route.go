@@ -52,8 +52,8 @@ type facts struct {
 	// operatorFirst says that the incoming operator will start before next is in, for
 	// the sake of this CRD or another.
 	operatorFirst bool
-	// moves are the user's, and unmoved says that an object has a value for one to carry.
-	moves   []fields.Move
+	terms         Terms
+	// unmoved says that an object has a value for one of the user's moves to carry.
 	unmoved bool
 }
 

@@ -26,7 +26,6 @@ var errAgain = errors.New("the CRD keeps changing")
 type migration struct {
 	cluster  *cluster.Cluster
 	name     string // of the CRD
-	terms    Terms
 	progress func(string)
 	// report, if set, is given the findings of the first check, which then also
 	// validates the objects.
@@ -86,9 +85,9 @@ func (m *migration) check(ctx context.Context, r *route) error {
 	if !r.lossy() && (!validates || !r.rewrite) {
 		return nil
 	}
-	k := check{route: r, terms: m.terms, versions: r.reads(), validates: validates, progress: m.tick}
+	k := check{route: r, versions: r.reads(), validates: validates, progress: m.tick}
 	m.saved.store = backups(m.cluster, m.name)
-	if len(m.terms.Allowed) > 0 || r.unmoved {
+	if len(r.terms.Allowed) > 0 || r.unmoved {
 		k.save = func(u *unstructured.Unstructured) error { return m.saved.add(ctx, u) }
 	}
 	defer m.saved.discard()
@@ -131,6 +130,7 @@ func (m *migration) rewrite(ctx context.Context, r *route) error {
 		}
 	}
 	w := newRewriter(pool, r.target, r.keeps, m.tick)
+	w.terms = r.terms
 	if r.carries() {
 		w.mover = newMover(r.from(m.live), r.target)
 		w.mover.save = m.saveNow

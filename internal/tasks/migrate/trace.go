@@ -121,7 +121,7 @@ func (f forms) replaced(leaf gap) bool {
 		return false // It had to be put another way.
 	}
 	// A list may have been sorted, and a value moved to make room. But any object may hold a true.
-	return !f.arrived(text) || isBool && !leaf.inList()
+	return !f.arrived(text) || isBool && !leaf.path.InList()
 }
 
 // defaultedElsewhere reports whether a zero was left out of a field that has

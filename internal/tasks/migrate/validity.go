@@ -6,8 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/validate"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // suspect is an object whose rewrite is tried in a dry run.
@@ -87,12 +92,34 @@ func (k check) foresee(ctx context.Context, v views, c *carried) suspect {
 		return suspect{rejected: faultsOf(schema.Check(ctx, storedUnder(schema, c.content), old))}
 	}
 	next := storedUnder(schema, old)
-	s := suspect{rejected: faultsOf(schema.Check(ctx, next, old))}
+	errs := schema.Check(ctx, next, old)
+	if len(errs) > 0 && k.gitCorrects(ctx, u, schema, old, errs) {
+		return suspect{}
+	}
+	s := suspect{rejected: faultsOf(errs)}
 	s.forgiven = len(s.rejected) > 0 && len(schema.Check(ctx, next, runtime.DeepCopyJSON(next))) == 0
 	if definer.hasStatus(k.target) && (s.forgiven || !namesOther(u.GetManagedFields(), k.keeps)) {
 		s.rejected = nil // A write to its status stores it.
 	}
 	return s
+}
+
+// gitCorrects reports whether the schema takes an object with git's next values for the fields at fault.
+func (k check) gitCorrects(ctx context.Context, u *unstructured.Unstructured, schema *validate.Schema, old object.Map, errs field.ErrorList) bool {
+	corrected := corrections(k.terms.nextContent(k.live, k.target, write.Metadata(u)), fieldsOf(errs))
+	if len(corrected) == 0 {
+		return false
+	}
+	fill(corrected, old)
+	return len(schema.Check(ctx, storedUnder(schema, corrected), old)) == 0
+}
+
+func fieldsOf(errs field.ErrorList) []string {
+	var names []string
+	for _, err := range errs {
+		names = append(names, err.Field)
+	}
+	return names
 }
 
 var subscript = regexp.MustCompile(`\[[^]]*]`)
