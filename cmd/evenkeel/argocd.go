@@ -12,6 +12,7 @@ import (
 // fillFromArgoCD fills what flags left empty from the variables that Argo CD gives
 // a plugin. The image has no shell that could turn them into flags.
 func fillFromArgoCD(opts *render.Options, tree *source.Tree) {
+	opts.ArgoCD = true
 	opts.Chart.KubeVersion = cmp.Or(opts.Chart.KubeVersion, os.Getenv("KUBE_VERSION"))
 	if versions := os.Getenv("KUBE_API_VERSIONS"); versions != "" {
 		opts.Chart.APIVersions = append(opts.Chart.APIVersions, strings.Split(versions, ",")...)

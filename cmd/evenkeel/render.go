@@ -33,7 +33,7 @@ no objects, nothing is printed.
 	}
 	from.register(cmd)
 	from.registerOffline(cmd)
-	cmd.Flags().BoolVar(&argoCD, "argocd", false, "run as an Argo CD plugin: take the name, namespace and capabilities from its variables")
+	cmd.Flags().BoolVar(&argoCD, "argocd", false, "run as an Argo CD plugin: take the name, namespace and capabilities from its variables, and pass on every hook")
 	a.outputFlag(cmd, "yaml", "json")
 	return cmd
 }
@@ -68,6 +68,11 @@ func (a *app) render(cmd *cobra.Command, args []string, from *sourceFlags, argoC
 	// A tool that applies our output would take none as an order to delete everything.
 	if len(objects) == 0 {
 		return problem.Hint(fmt.Errorf("%s renders no objects", src), "check the path, and any .evenkeelignore")
+	}
+	if argoCD {
+		for i, o := range objects {
+			objects[i] = o.Unnamed()
+		}
 	}
 	return a.printObjects(objects)
 }

@@ -196,6 +196,9 @@ func (r *revisions) left(old *bundle.Bundle) []*draft {
 
 // keepNote puts an object to the prune guards, with such facts as git can tell.
 func (r *revisions) keepNote(d *draft, prunes []*draft) string {
+	if why := r.siblings.omitted[d.ID]; why != "" {
+		return omittedNote(why)
+	}
 	before := d.Preview.Before
 	note := keepNote(candidate{
 		id: d.ID, meta: write.Metadata(before),

@@ -32,7 +32,7 @@ type desired struct {
 	wanted     map[*unstructured.Unstructured]*wanted
 	graph      *order.Graph
 
-	// hooks is set once a chart's have been split off the objects.
+	// hooks is set once those have been split off the objects.
 	hooks *hooks
 }
 

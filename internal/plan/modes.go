@@ -29,7 +29,7 @@ var (
 		admit: []stage{(*pass).checkRepository, (*pass).checkNotEmpty, (*pass).checkKubeVersion},
 		objects: []stage{
 			(*pass).resolve, (*pass).splitHooks, (*pass).planCertificates, (*pass).prepare,
-			(*pass).inspect, (*pass).planPrunes, (*pass).refuseMassPrune,
+			(*pass).inspect, (*pass).retainHooks, (*pass).planPrunes, (*pass).refuseMassPrune,
 		},
 		tasks: []stage{
 			(*pass).planShares, (*pass).planMigrations, (*pass).planMends, (*pass).planRelease,

@@ -42,6 +42,8 @@ type pass struct {
 	steps, tasks, prunes []*draft
 	// namespace is the step that creates the bundle's namespace, if one is needed.
 	namespace *draft
+	// retained are the inventory's objects that have become hooks, and are not pruned.
+	retained map[object.ID]bool
 	// standIns are git's objects that a task fulfils in place of an apply.
 	standIns    map[object.ID]bool
 	autoscalers autoscalers

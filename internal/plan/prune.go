@@ -54,6 +54,8 @@ func (p *pass) decidePrunes(ctx context.Context, offNote string) {
 			d.Action = Release
 		case p.leaveShared(d):
 		case p.disowned(d):
+		case p.Siblings.omitted[d.ID] != "":
+			d.decide(Keep, omittedNote(p.Siblings.omitted[d.ID]))
 		case p.options.Prune == PruneNever:
 			d.decide(Keep, offNote)
 		case d.Live.DeletionTimestamp != nil:
@@ -104,7 +106,7 @@ func (p *pass) warnOfLostConversion(ctx context.Context, d *draft) {
 func (p *pass) findLeavers(ctx context.Context) []*draft {
 	left := func(id object.ID) bool {
 		_, inGit := p.graph.Index(id)
-		return !inGit && !p.leftByInstall(id)
+		return !inGit && !p.retained[id] && !p.leftByInstall(id)
 	}
 	var refs []live.Ref
 	var reachable []*draft

@@ -7,48 +7,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/release"
 )
-
-// hooks is a chart's release with all its hooks, and the objects without them.
-type hooks struct {
-	release  *bundle.Release
-	ordinary []bundle.Object
-	warnings []string
-}
-
-// splitHooks takes a chart's hooks out of the objects.
-func (p *pass) splitHooks(context.Context) error {
-	if p.Bundle.Release == nil {
-		return nil
-	}
-	if p.desired.hooks == nil {
-		p.desired.hooks = p.desired.split()
-	}
-	p.objects = p.desired.hooks.ordinary
-	return nil
-}
-
-func (d *desired) split() *hooks {
-	r := *d.bundle.Release
-	// Taken before namespaces are resolved, which depends on the kinds served just now.
-	r.Digest = release.Digest(d.bundle.Objects, &r)
-	r.Hooks = slices.Clone(r.Hooks)
-	for i, h := range r.Hooks {
-		namespace := cmp.Or(h.GetNamespace(), d.bundle.DefaultNamespace())
-		if namespaced, known := d.namespaced[h.GroupVersionKind()]; known && !namespaced {
-			namespace = ""
-		}
-		r.Hooks[i].Object = h.InNamespace(namespace)
-	}
-	ordinary, warnings := release.Split(d.objects, &r)
-	return &hooks{&r, ordinary, warnings}
-}
 
 // blind reports whether the objects hold placeholders for a chart's secret values.
 func (p *pass) blind() bool { return p.Bundle.Release != nil && p.Bundle.Release.Blind }
@@ -59,7 +23,7 @@ func (p *pass) leftByInstall(id object.ID) bool {
 	return p.Bundle.Release != nil && slices.Contains(p.Bundle.Release.Keep, id)
 }
 
-// planRelease adds a chart's tasks: saving generated values, the pre hooks and the post hooks.
+// planRelease adds the saving of a chart's generated values, and any bundle's hooks.
 func (p *pass) planRelease(ctx context.Context) error {
 	h := p.desired.hooks
 	if h == nil {
@@ -70,18 +34,27 @@ func (p *pass) planRelease(ctx context.Context) error {
 		return nil // The chart is as it was; only the digest of its real values is unknown.
 	}
 	in := release.Input{
-		Bundle: p.name, Release: h.release, Namespace: p.Bundle.DefaultNamespace(), State: p.Inventory.Release,
-		Objects: p.objects, Before: p.before, CRDs: p.earlyCRDs(),
+		Bundle: p.name, Release: p.currentRelease(), Namespace: p.Bundle.DefaultNamespace(), State: p.Inventory.Release,
+		Objects: p.objects, Before: p.before, CRDs: p.earlyCRDs(), Recorded: p.recordedHooks(ctx),
 		Applied: p.Inventory.Applied() || slices.ContainsFunc(p.graph.IDs, p.written), Ours: p.stillOurs,
 		Prune: p.options.Prune != PruneNever, Cluster: p.cluster, Reader: p.view,
 	}
 	in.MayTakeOver = func(ctx context.Context, from string) (bool, error) {
 		return p.mayTakeOver(ctx, owner.Owner{Bundle: from})
 	}
+	in.Lacks = func(hook object.ID) []object.ID { return p.lacks(ctx, hook) }
+	in.Changes = func(id object.ID) bool {
+		i, ok := p.graph.Index(id)
+		return ok && changedInGit(p.steps[i])
+	}
+	in.Exists = func(id object.ID) bool {
+		missing, err := p.view.Missing(ctx, id)
+		return !missing && err == nil
+	}
 	in.UIDs, in.Recreates = p.uids()
 	found, err := release.Plan(ctx, in)
 	// A failure stands until the next render.
-	p.addRelease(found, p.obstacle(), h.release.Nonce)
+	p.addRelease(found, p.obstacle(), in.Release.Nonce)
 	return err
 }
 
@@ -94,7 +67,7 @@ func (p *pass) stillOurs(id object.ID) bool {
 	return p.written(id)
 }
 
-// planUninstall deletes what the hooks of a chart have left.
+// planUninstall deletes what hooks have left.
 func (p *pass) planUninstall(ctx context.Context) error {
 	if p.Inventory.Release == nil || p.options.Prune == PruneNever {
 		return nil

@@ -23,6 +23,8 @@ type Siblings struct {
 	failed   []string
 	// claims names the bundle of each object.
 	claims map[object.ID]string
+	// omitted says, of each object that git has and that is left out, why it is.
+	omitted map[object.ID]string
 	// shippers names the bundles that have each CRD, each after those it depends on.
 	shippers    map[object.ID][]string
 	crds        map[schema.GroupKind]*unstructured.Unstructured
@@ -35,7 +37,7 @@ type Siblings struct {
 func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 	s := &Siblings{
 		bundles: bundles, rendered: map[string]bool{}, claims: map[object.ID]string{}, shippers: map[object.ID][]string{},
-		crds: map[schema.GroupKind]*unstructured.Unstructured{}, scaled: map[object.ID]bool{},
+		crds: map[schema.GroupKind]*unstructured.Unstructured{}, scaled: map[object.ID]bool{}, omitted: map[object.ID]string{},
 	}
 	for _, b := range bundles {
 		s.rendered[b.Spec.Name] = b.Err == nil
@@ -43,6 +45,11 @@ func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 			s.failed = append(s.failed, b.Spec.Name)
 		}
 		s.certManager = s.certManager || certs.HasCertManager(b.Objects)
+		for _, o := range b.Omitted {
+			id := o.ID()
+			s.omitted[object.NewID(id.GroupKind(), "", id.Name)] = o.Why
+			s.omitted[object.NewID(id.GroupKind(), cmp.Or(id.Namespace, b.DefaultNamespace()), id.Name)] = o.Why
+		}
 		for _, o := range b.Objects {
 			id := o.ID()
 			if id.Is(object.CRD) {
@@ -66,6 +73,11 @@ func NewSiblings(bundles []*bundle.Bundle) *Siblings {
 		s.claims[crd] = names[0]
 	}
 	return s
+}
+
+// omittedNote is the note of an object that was applied, and is now left out.
+func omittedNote(why string) string {
+	return "is kept, but no longer applied: " + why + ". To prune it, remove it from git"
 }
 
 // ships reports whether a bundle of the config has a CRD.

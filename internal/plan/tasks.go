@@ -227,6 +227,9 @@ func (sc *scheduler) needsWait(ctx context.Context, t *draft) error {
 		var err error
 		if i, ok := sc.graph.Index(n.Object); ok && sc.nodes[i].Action != Observe {
 			err = sc.after(ctx, t, sc.nodes[i], n.State == task.Ready)
+			if err != nil && n.GivesWay && !hopeless(err) && sc.behindStalled(ctx, i, map[int]bool{}) {
+				err = nil
+			}
 		} else {
 			err = sc.need(ctx, t, n)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/result"
+	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 )
 
@@ -83,6 +84,10 @@ func (c *collector) complete(r *Report) {
 		o := &r.Objects[i]
 		// These say more than that something was done to the object along the way.
 		if o.Verb == result.Failed || o.Verb == result.Created || o.Verb == result.Waiting && o.Detail != "" {
+			continue
+		}
+		// A hook's turn, or the end of its phase, writes nothing to an ordinary object.
+		if e.Task == task.Hook && i < planned {
 			continue
 		}
 		o.Verb = e.Verb

@@ -16,7 +16,7 @@ import (
 
 // allot does what takes all the bundles of a config: it gives the objects of the
 // fresh ones their namespace, and each object one bundle, or for a CRD one
-// definition. It leaves the others alone.
+// definition. It sets aside those that are not for applying. It leaves the others alone.
 func allot(fresh, others []*bundle.Bundle, policy policy) {
 	scope := scopesOf(slices.Concat(others, fresh))
 	claims := map[object.ID]claim{}
@@ -28,8 +28,12 @@ func allot(fresh, others []*bundle.Bundle, policy policy) {
 	faults := map[*bundle.Bundle][]error{}
 	for _, b := range fresh {
 		var kept []bundle.Object
+		prefixes := map[string]int{}
 		for _, o := range b.Objects {
-			o = scope.place(o, b.Spec.Namespace)
+			o = nameHook(scope.place(o, b.Spec.Namespace), prefixes)
+			if omit(b, o, policy) {
+				continue
+			}
 			id := scope.id(o)
 			first, taken := claims[id]
 			sameCRD := taken && id.Is(object.CRD) && bundle.Definition(first.Object.Object) == bundle.Definition(o.Object)

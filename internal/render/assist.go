@@ -72,6 +72,8 @@ func (lenient) mayRepeat(id object.ID) bool { return !needed(id.Kind) }
 // shares leaves a CRD's migration to one bundle, since none of them owns the CRD.
 func (lenient) shares() bool { return false }
 
+func (lenient) passesHooks() bool { return true }
+
 func warnSkipped(b *bundle.Bundle, err error) {
 	b.Warnings = append(b.Warnings, "skipped "+err.Error())
 }

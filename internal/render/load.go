@@ -40,6 +40,8 @@ type Options struct {
 	// Assist reads a repository that another tool applies. Only CRDs, Services,
 	// webhook configurations and APIServices must render.
 	Assist bool
+	// ArgoCD renders for Argo CD to apply, so no hook is left out.
+	ArgoCD bool
 	Chart  helm.Options
 	// Connect is for the first render of charts. It is nil offline.
 	Connect Connect
@@ -146,6 +148,10 @@ type loader struct {
 
 func newLoader(tree *source.Tree, opts Options) *loader {
 	l := &loader{tree: tree, opts: opts, policy: strict{}, dir: tree.Path}
+	if opts.ArgoCD {
+		l.policy = forArgoCD{}
+		l.opts.Chart.Tests = true
+	}
 	if opts.Assist {
 		l.policy = lenient{}
 		l.opts.KeepEncrypted = true

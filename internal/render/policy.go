@@ -23,6 +23,8 @@ type policy interface {
 	mayRepeat(object.ID) bool
 	// shares reports whether a CRD stays in each bundle that ships it, or only in the first.
 	shares() bool
+	// passesHooks reports whether every hook stays, for another tool to deal with.
+	passesHooks() bool
 }
 
 // strict is the policy for what evenkeel applies: all of it must render, since
@@ -43,3 +45,10 @@ func (strict) finish(*bundle.Bundle) error { return nil }
 func (strict) mayRepeat(object.ID) bool { return false }
 
 func (strict) shares() bool { return true }
+
+func (strict) passesHooks() bool { return false }
+
+// forArgoCD is the policy for what Argo CD applies from our output.
+type forArgoCD struct{ strict }
+
+func (forArgoCD) passesHooks() bool { return true }

@@ -30,6 +30,8 @@ var storedCases = []struct {
 }{
 	{"inventory", storedRecordInventory, storedCheckInventory},
 	{"chart", storedRecordChart, storedCheckChart},
+	{"hooks", storedRecordHooks("plain"), storedCheckHooks("all.yaml")},
+	{"charthooks", storedRecordHooks("chart"), storedCheckHooks("templates/all.yaml")},
 	{"trusting", storedRecordTrusting, storedCheckTrusting},
 	{"overlapping", storedRecordOverlapping, storedCheckOverlapping},
 	{"backup", storedRecordBackup, storedCheckBackup},

@@ -24,7 +24,9 @@ type Bundle struct {
 	Repository string
 	Aliases    []string
 
-	Objects  []Object
+	Objects []Object
+	// Omitted are not applied. Nor are they pruned, if they once were.
+	Omitted  []Omitted
 	Warnings []string
 	// MinKubeVersion is the oldest Kubernetes that the bundle runs on, if it says.
 	MinKubeVersion string
@@ -66,6 +68,10 @@ type Object struct {
 	// FromCRDs is set for an object of a chart's crds/. It goes in before any hook
 	// and, as in Helm, is no hook itself whatever its annotations say.
 	FromCRDs bool
+	// OutsideWaves is set for a hook whose sync wave counts only within its own phase.
+	OutsideWaves bool
+	// Prefix is the generateName of a hook that has been given a name in its place.
+	Prefix string
 	// Masked is set where the content may hold a looked-up or generated value.
 	// It is the same object rendered without those, and the only one to print.
 	Masked *unstructured.Unstructured

@@ -5,8 +5,11 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-// Release is what a chart that was rendered for a cluster adds to its bundle.
+// Release is what hooks run for. A chart that was rendered for a cluster adds one
+// to its bundle, and planning makes one for any other bundle that has hooks.
 type Release struct {
+	// Plain is set if the bundle is no chart.
+	Plain bool
 	// Revision is the one that the templates saw, and Basis is the one that the
 	// inventory held when they were rendered.
 	Revision, Basis chart.Revision
@@ -36,6 +39,8 @@ type Release struct {
 	Keep []object.ID
 	// Digest covers the objects and hooks, patched. Hooks run once for each.
 	Digest string
+	// Secrets covers the content of a Plain release's Secrets, which Digest then leaves out.
+	Secrets chart.KeyedDigest
 }
 
 // Follows reports whether the render was made from the given state, or has led to it.

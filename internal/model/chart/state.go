@@ -23,7 +23,7 @@ type Revision struct {
 	Shape string `json:"shape"`
 }
 
-// State is what the inventory remembers of a chart. It reveals no secret.
+// State is what the inventory remembers of a chart, or of any bundle's hooks. It reveals no secret.
 type State struct {
 	Revision Revision `json:"revision"`
 	// Installed is set once an earlier release was installed.
@@ -42,6 +42,14 @@ type State struct {
 	Event  string `json:"event,omitempty"`
 	Pre    Phase  `json:"pre,omitzero"`
 	Post   Phase  `json:"post,omitzero"`
+	// Sync and PostSync are the phases that only Argo CD has. Its PreSync is part of Pre.
+	Sync     Phase `json:"sync,omitzero"`
+	PostSync Phase `json:"postSync,omitzero"`
+	// SyncHooks is set once the phases account for Argo CD's hooks. Until then
+	// the inventory may hold those as ordinary objects.
+	SyncHooks bool `json:"syncHooks,omitempty"`
+	// Secrets is the Release.Secrets that goes with Digest.
+	Secrets KeyedDigest `json:"secrets,omitzero"`
 	// UIDs is a digest of the UIDs of the objects that Post ran for.
 	UIDs string `json:"uids,omitempty"`
 	// Runs counts the phases begun, so that each has its own number.
@@ -50,7 +58,19 @@ type State struct {
 	Created []object.ID `json:"created,omitempty"`
 }
 
-// Phase is how far the pre or post hooks have come.
+// KeyedDigest is a digest of secret content. Key tells which key made it.
+type KeyedDigest struct {
+	Key    string `json:"key"`
+	Digest string `json:"digest"`
+}
+
+// Differs reports whether the content is known to differ. That takes the same key,
+// which a reader may lack and a cluster may have lost.
+func (d KeyedDigest) Differs(other KeyedDigest) bool {
+	return d.Key == other.Key && d.Digest != other.Digest
+}
+
+// Phase is how far the hooks of one phase have come.
 type Phase struct {
 	// Run marks the objects that this attempt created.
 	Run int `json:"run,omitempty"`
@@ -58,7 +78,7 @@ type Phase struct {
 	// they were started for, if the rest of the release has changed since.
 	Hooks string `json:"hooks,omitempty"`
 	Began string `json:"began,omitempty"`
-	// Succeeded are the Jobs and Pods that need not run again.
+	// Succeeded are the hooks that need not run again.
 	Succeeded []object.ID `json:"succeeded,omitempty"`
 	// Failure is set from the failure of a hook until the next attempt.
 	Failure *HookFailure `json:"failure,omitempty"`
@@ -89,5 +109,7 @@ func (s *State) Clone() *State {
 	c.Created = slices.Clone(s.Created)
 	c.Pre.Succeeded = slices.Clone(s.Pre.Succeeded)
 	c.Post.Succeeded = slices.Clone(s.Post.Succeeded)
+	c.Sync.Succeeded = slices.Clone(s.Sync.Succeeded)
+	c.PostSync.Succeeded = slices.Clone(s.PostSync.Succeeded)
 	return &c
 }

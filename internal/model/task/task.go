@@ -137,6 +137,9 @@ type Need struct {
 	Object  object.ID
 	State   State
 	Version string
+	// GivesWay is set if a task does not wait for a stalled workload, or for what
+	// is behind one, since that workload may be waiting for the task.
+	GivesWay bool
 }
 
 // Reader reads the cluster while planning. The planner's Reader answers from

@@ -30,7 +30,7 @@ func (g *Graph) addDeclared() error {
 		}
 		// Objects of any wave may need a Namespace or CRD, so that is in no wave unless it says so.
 		prerequisite := g.IDs[i].Is(object.Namespace) || g.IDs[i].Is(object.CRD)
-		if !prerequisite || object.Annotation(o.Object, waveAnnotation) != "" {
+		if !o.OutsideWaves && (!prerequisite || object.Annotation(o.Object, waveAnnotation) != "") {
 			waves[wave] = append(waves[wave], i)
 		}
 	}

@@ -50,6 +50,8 @@ type Options struct {
 	// Placeholders gives each generated value a fixed stand-in when there is no
 	// cluster. The objects can be printed and compared, but not applied.
 	Placeholders bool
+	// Tests keeps the hooks for helm test.
+	Tests bool
 	// Now is the clock; the default is time.Now.
 	Now func() time.Time
 }

@@ -38,7 +38,7 @@ func (r *renderer) ordinaryIDs(ctx context.Context, install, upgrade output) ([]
 		ids[r.id(o)] = true
 	}
 	for _, o := range objects {
-		if _, skipped := bundle.UnknownEvent(o.Object); skipped || o.FromCRDs || o.IsHook() {
+		if _, skipped := bundle.UnknownEvent(o.Object); skipped || o.FromCRDs || o.IsHelmHook() {
 			delete(ids, r.id(o))
 		}
 	}

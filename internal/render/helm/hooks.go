@@ -38,7 +38,7 @@ func (r *renderer) installOnly(install, upgrade output) []object.ID {
 	}
 	var ids []object.ID
 	for _, o := range install.objects() {
-		if bundle.HookOf(o).Stays && !rendered[r.id(o)] {
+		if bundle.HelmHookOf(o).Stays && !rendered[r.id(o)] {
 			ids = append(ids, r.id(o))
 		}
 	}
@@ -50,12 +50,12 @@ func (r *renderer) installOnly(install, upgrade output) []object.ID {
 func (r *renderer) setTwinsAside(b *bundle.Bundle) {
 	taken := map[object.ID]bool{}
 	for _, o := range b.Objects {
-		taken[r.id(o)] = taken[r.id(o)] || !o.IsHook()
+		taken[r.id(o)] = taken[r.id(o)] || !o.IsHelmHook()
 	}
 	b.Objects = slices.DeleteFunc(b.Objects, func(o bundle.Object) bool {
 		id := r.id(o)
 		switch {
-		case !o.IsHook():
+		case !o.IsHelmHook():
 			return false
 		case !taken[id]:
 			taken[id] = true
@@ -63,7 +63,7 @@ func (r *renderer) setTwinsAside(b *bundle.Bundle) {
 		case b.Release == nil:
 			r.warnf("%s: the hook %s is left out, since another object has its name", o.Origin, o.ID())
 		default:
-			b.Release.Hooks = append(b.Release.Hooks, bundle.HookOf(o))
+			b.Release.Hooks = append(b.Release.Hooks, bundle.HelmHookOf(o))
 		}
 		return true
 	})

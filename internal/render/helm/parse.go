@@ -32,7 +32,7 @@ func (r *renderer) parse(file, text string) ([]bundle.Object, error) {
 		n++
 		cached, ok := r.parsed.Load(document)
 		if !ok {
-			objects, err := parseAsInstalled(fmt.Sprintf("%s (document %d of its output)", file, n), document)
+			objects, err := r.parseAsInstalled(fmt.Sprintf("%s (document %d of its output)", file, n), document)
 			if err != nil {
 				return nil, err
 			}
@@ -60,10 +60,10 @@ func withoutLastNewlines(document string) string {
 // parseAsInstalled reads a document as helm install sends it, which matters to a
 // block scalar at its end. Helm joins a release's documents with a newline after
 // each. A hook is sent alone, and so only has its last line ended.
-func parseAsInstalled(name, text string) ([]bundle.Object, error) {
-	objects, err := parseDocument(name, text+"\n")
-	if err == nil && strings.HasSuffix(text, "\n") && slices.ContainsFunc(objects, bundle.Object.IsHook) {
-		return parseDocument(name, text)
+func (r *renderer) parseAsInstalled(name, text string) ([]bundle.Object, error) {
+	objects, err := r.parseDocument(name, text+"\n")
+	if err == nil && strings.HasSuffix(text, "\n") && slices.ContainsFunc(objects, bundle.Object.IsHelmHook) {
+		return r.parseDocument(name, text)
 	}
 	return objects, err
 }
@@ -84,7 +84,7 @@ func parseCRDs(file string, data []byte) ([]bundle.Object, error) {
 	return objects, err
 }
 
-func parseDocument(name, text string) ([]bundle.Object, error) {
+func (r *renderer) parseDocument(name, text string) ([]bundle.Object, error) {
 	opts := manifest.Options{Generated: true}
 	documents, err := manifest.Documents(name, []byte(text), opts)
 	if err != nil {
@@ -93,18 +93,23 @@ func parseDocument(name, text string) ([]bundle.Object, error) {
 	var all []bundle.Object
 	for _, d := range documents {
 		m, isMap := d.Value.(object.Map)
-		if isMap && len(m) == 0 || isTest(m) {
+		if isMap && len(m) == 0 || isTest(m) && !r.options.Tests {
 			continue
 		}
-		// A hook is deleted before it runs again, so one name will do for every run.
+		// Helm's hooks are told apart, and go into the chart's digests, before the bundle names the others.
 		metadata := object.MapAt(m, "metadata")
-		if prefix := object.StringAt(metadata, "generateName"); prefix != "" && metadata["name"] == nil && len(bundle.HookEvents(m)) > 0 {
+		prefix := object.StringAt(metadata, "generateName")
+		unnamed := prefix != "" && metadata["name"] == nil && len(bundle.HelmEvents(m)) > 0
+		if unnamed {
 			metadata["name"] = prefix + "hook"
 			delete(metadata, "generateName")
 		}
 		objects, err := d.Objects(opts)
 		if err != nil {
 			return nil, err
+		}
+		if unnamed && len(objects) == 1 {
+			objects[0].Prefix = prefix
 		}
 		all = append(all, objects...)
 	}
@@ -113,7 +118,7 @@ func parseDocument(name, text string) ([]bundle.Object, error) {
 
 // isTest reports whether an object is a hook for helm test alone.
 func isTest(m object.Map) bool {
-	all := bundle.HookEvents(m)
+	all := bundle.HelmEvents(m)
 	for _, event := range all {
 		if !strings.HasPrefix(event, "test") {
 			return false

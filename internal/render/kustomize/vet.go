@@ -97,6 +97,9 @@ func (s *snapshot) vetInput(in *input, found *findings, used *manifest.Budget) e
 	for _, d := range documents {
 		found.secrets = append(found.secrets, secretsIn(d.Value)...)
 		text := d.YAML() // Before Objects cleans the value.
+		if in.roles&asResource != 0 && d.NameHook() {
+			text = manifest.Marshal(d.Value) // Kustomize refuses an object without a name.
+		}
 		if err := in.vetDocument(d, opts); err == nil {
 			kept = append(kept, text)
 		} else if opts.Skip == nil || !opts.Skip(err, text) {

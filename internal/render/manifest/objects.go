@@ -43,11 +43,24 @@ func (d Document) Objects(opts Options) ([]bundle.Object, error) {
 	if _, hasItems := m["items"]; hasItems && strings.HasSuffix(object.StringAt(m, "kind"), "List") {
 		return d.items(m, opts)
 	}
+	d.NameHook()
 	if err := d.checkMetadata(m, opts); err != nil {
 		return nil, err
 	}
 	dropExported(m)
 	return []bundle.Object{{Unstructured: &unstructured.Unstructured{Object: m}, Origin: d.Origin()}}, nil
+}
+
+// NameHook gives a name to a hook that has only a generateName, and reports whether it is one.
+func (d Document) NameHook() bool {
+	m, _ := d.Value.(object.Map)
+	metadata := object.MapAt(m, "metadata")
+	prefix := object.StringAt(metadata, "generateName")
+	if prefix == "" || metadata["name"] != nil || len(bundle.MarkedEvents(m)) == 0 {
+		return false
+	}
+	metadata["name"] = bundle.HookName(prefix)
+	return true
 }
 
 // offerExclusion adds the hint to ignore the file, unless a template or kustomize supplied it.
@@ -211,6 +224,8 @@ func (d Document) checkStringMap(metadata object.Map, field string, opts Options
 	for key, v := range values {
 		if v == nil && opts.Generated {
 			values[key] = ""
+		} else if v == true && key == bundle.LocalConfigAnnotation {
+			values[key] = "true" // It reaches no server, and kustomize takes it unquoted.
 		} else if _, ok := v.(string); !ok {
 			wrong = append(wrong, key)
 		}

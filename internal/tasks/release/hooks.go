@@ -13,30 +13,42 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 )
 
-// The events that hooks run for, and the two phases of each.
+// The events of a chart.
 const (
 	install = "install"
 	upgrade = "upgrade"
-
-	pre  = "pre"
-	post = "post"
 )
+
+// The phases. Helm's pre hooks and Argo CD's PreSync hooks share one, since either
+// may need the other. Its PostSync hooks wait for readiness, and Helm's post hooks do not.
+const (
+	pre      = "pre"
+	sync     = bundle.Sync
+	post     = "post"
+	postSync = bundle.PostSync
+)
+
+var phases = []string{pre, sync, post, postSync}
 
 // planHooks returns the next step of each phase that is not done, behind the
 // waits for hooks that an earlier run has left at work.
 func (in Input) planHooks(ctx context.Context) (waits, steps []task.Task, _ error) {
-	changed := in.State.Digest != in.Release.Digest
+	changed := in.changed()
 	in.advance()
+	if waits, err := in.inherit(ctx); waits != nil || err != nil {
+		return waits, nil, err
+	}
 	var due []*phase
-	for _, p := range []*phase{in.phase(pre), in.phase(post)} {
-		if len(p.hooks) == 0 {
-			p.state.Done = true
-		}
-		if !p.state.Done {
+	for _, when := range phases {
+		switch p := in.phase(when); {
+		case len(p.hooks) > 0 && !p.state.Done:
 			due = append(due, p)
 			steps = append(steps, p.nextTask())
+		case when == pre || when == post:
+			p.state.Done = true // An install is over once both are.
 		}
 	}
+	in.releaseNeeded(steps)
 	// Having read each Job and Pod, the planner wakes when one changes.
 	running, err := in.stillRunning(ctx, changed || len(due) > 0, due)
 	if err != nil {
@@ -51,6 +63,11 @@ func (in Input) planHooks(ctx context.Context) (waits, steps []task.Task, _ erro
 	return waits, steps, err
 }
 
+// changed reports whether the release is another than the one that the state is about.
+func (in Input) changed() bool {
+	return in.State.Digest != in.Release.Digest || in.State.Secrets.Differs(in.Release.Secrets)
+}
+
 // advance starts the phases afresh where the release or its objects are new.
 func (in Input) advance() {
 	s := in.State
@@ -61,17 +78,20 @@ func (in Input) advance() {
 		s.Pre = chart.Phase{}
 	}
 	s.Revision = in.Release.Revision
-	if s.Digest != in.Release.Digest {
+	if in.changed() {
 		s.Installed = s.Upgrades(in.Applied) || s.Revision.Upgrade
 		s.Pre = in.carriedOver()
 		s.Digest = in.Release.Digest
+		s.Sync = chart.Phase{}
 		s.Post = chart.Phase{}
+		s.PostSync = chart.Phase{}
 		s.UIDs = ""
 		s.Event = install
 		if s.Installed {
 			s.Event = upgrade
 		}
 	}
+	s.Secrets = in.Release.Secrets
 	// A post hook often patches an object, and a new object lacks that patch.
 	if len(in.phase(post).hooks) == 0 {
 		return
@@ -96,26 +116,46 @@ func (in Input) carriedOver() chart.Phase {
 	return carried
 }
 
-// phase is the pre or the post hooks of the present event.
+// phase is the hooks that run at one point of the present event.
 type phase struct {
 	Input
-	// when is pre or post, and event is spelt as in the hook annotation.
+	// when is one of phases, and event is spelt as in the hook annotation.
 	when, event string
 	state       *chart.Phase
 	hooks       []bundle.Hook
 }
 
 func (in Input) phase(when string) *phase {
-	p := &phase{Input: in, when: when, event: when + "-" + in.State.Event, state: &in.State.Pre}
-	if when == post {
-		p.state = &in.State.Post
-	}
+	s := in.State
+	p := &phase{Input: in, when: when, event: argoEvent(when)}
+	p.state = map[string]*chart.Phase{pre: &s.Pre, sync: &s.Sync, post: &s.Post, postSync: &s.PostSync}[when]
 	for _, h := range in.Release.Hooks {
-		if slices.Contains(h.Events, p.event) {
-			p.hooks = append(p.hooks, h)
+		if !in.isIn(h, when) {
+			continue
+		}
+		p.hooks = append(p.hooks, h)
+		if h.Dialect == bundle.Helm {
+			p.event = in.helmEvent(when)
 		}
 	}
 	return p
+}
+
+func (in Input) helmEvent(when string) string { return when + "-" + in.State.Event }
+
+func argoEvent(when string) string {
+	if when == pre {
+		return bundle.PreSync
+	}
+	return when
+}
+
+// isIn reports whether a hook runs in a phase.
+func (in Input) isIn(h bundle.Hook, when string) bool {
+	if h.Dialect == bundle.Helm {
+		return slices.Contains(h.Events, in.helmEvent(when))
+	}
+	return when != post && slices.Contains(h.Events, argoEvent(when))
 }
 
 // digest covers the phase's hooks.
@@ -123,14 +163,14 @@ func (p *phase) digest() string {
 	return Digest(nil, &bundle.Release{Hooks: p.hooks, Values: p.Release.Values})
 }
 
-// nextTask returns the task for the first Job or Pod that has not succeeded, or
+// nextTask returns the task for the first hook that is pending, or
 // else the one that ends the phase.
 func (p *phase) nextTask() task.Task {
 	if f := p.state.Failure; p.state.Run == 0 || f != nil && f.Nonce != p.Release.Nonce {
 		p.State.Runs++
 		p.state.Run = p.State.Runs
 		p.state.Failure = nil
-		if p.when == pre && p.State.Event == install {
+		if p.event == "pre-"+install {
 			p.state.Hooks = p.digest()
 		}
 	}
@@ -149,10 +189,11 @@ func (p *phase) nextTask() task.Task {
 			return in.phase(p.when).step(ctx, next, progress)
 		})
 		t.Object = p.hooks[next].ID()
-		// Stored before it exists, so that it is found even if the next commit drops it.
-		remember(p.State, t.Object)
-		t.Summary = "runs as a " + p.event + " hook"
-		t.Done = p.event + " hook succeeded"
+		t.Summary, t.Done = p.wording(p.hooks[next])
+		if !p.hooks[next].Stays {
+			// Stored before it exists, so that it is found even if the next commit drops it.
+			remember(p.State, t.Object)
+		}
 	}
 	p.describe(&t, next)
 	p.order(&t, next)
@@ -160,6 +201,17 @@ func (p *phase) nextTask() task.Task {
 		t.Refusal = p.failure(f)
 	}
 	return t
+}
+
+// wording returns the Summary and Done of a hook's step.
+func (p *phase) wording(h bundle.Hook) (summary, done string) {
+	switch {
+	case h.Stays:
+		return "is written as a " + p.event + " hook", "has its turn as a " + p.event + " hook"
+	case h.Runs():
+		return "runs as a " + p.event + " hook", p.event + " hook succeeded"
+	}
+	return "is created as a " + p.event + " hook", "created as a " + p.event + " hook"
 }
 
 // describe lists the hooks that the phase creates, around the one at next.
@@ -180,48 +232,19 @@ func (p *phase) describe(t *task.Task, next int) {
 
 func holdsSecret(h bundle.Hook) bool { return h.Masked != nil || h.ID().Is(object.Secret) }
 
+// pending reports whether a hook is yet to have a step of its own. Of Helm's, only
+// Jobs and Pods get one. Argo CD's all do, since each waits for the waves before it.
 func (p *phase) pending(h bundle.Hook) bool {
-	return h.Runs() && !h.Stays && !slices.Contains(p.state.Succeeded, h.ID())
-}
-
-// order puts each ordinary object before or after the hook at next.
-func (p *phase) order(t *task.Task, next int) {
-	early := map[object.ID]bool{}
-	for _, id := range p.CRDs {
-		early[id] = true
+	succeeded := func(h bundle.Hook) bool { return slices.Contains(p.state.Succeeded, h.ID()) }
+	switch {
+	case h.Dialect == bundle.Helm:
+		return h.Runs() && !h.Stays && !succeeded(h)
+	case h.Stays:
+		// One step opens a wave for all its ordinary objects.
+		opened := func(other bundle.Hook) bool { return other.Weight == h.Weight && succeeded(other) }
+		return p.Changes(h.ID()) && !slices.ContainsFunc(p.hooks, opened)
 	}
-	late := map[object.ID]bool{}
-	for i, h := range p.hooks {
-		namespace := object.NewID(object.Namespace, "", h.GetNamespace())
-		if i <= next && namespace.Name != "" && !early[namespace] {
-			early[namespace] = true
-			t.Needs = append(t.Needs, task.Need{Object: namespace})
-		}
-		if h.Stays {
-			early[h.ID()] = i < next
-			late[h.ID()] = i > next
-		}
-	}
-	var needs, holds []object.ID
-	for _, o := range p.Objects {
-		id := o.ID()
-		if early[id] || p.when == post && !late[id] {
-			needs = append(needs, id)
-			t.Needs = append(t.Needs, task.Need{Object: id, State: task.Applied})
-		} else {
-			holds = append(holds, id)
-		}
-	}
-	// Holding what the task itself waits for would wait for ever. And a post
-	// hook's turn counts only once the pre hooks, which may need it, are over.
-	if p.when == post && !p.State.Pre.Done {
-		first := p.phase(pre)
-		holds = slices.DeleteFunc(holds, func(id object.ID) bool {
-			return slices.ContainsFunc(first.hooks, func(h bundle.Hook) bool { return h.ID() == id })
-		})
-	}
-	before := p.Before(needs)
-	t.Holds = slices.DeleteFunc(holds, func(id object.ID) bool { return before[id] })
+	return !succeeded(h)
 }
 
 func (p *phase) failure(f *chart.HookFailure) error {

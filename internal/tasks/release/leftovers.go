@@ -12,7 +12,7 @@ import (
 )
 
 // planLeftovers returns a task for each hook object that no policy keeps any
-// more: the chart has dropped it, or a new release cut its phase short.
+// more: git has dropped it, the sync is over, or a new release cut its phase short.
 func (in Input) planLeftovers(ctx context.Context) ([]task.Task, error) {
 	var tasks []task.Task
 	for _, id := range slices.Clone(in.State.Created) {

@@ -1,6 +1,6 @@
-// Package release is the side of a Helm chart that touches a cluster. It tells
-// the templates about the cluster, counts the release's revisions, stores the
-// values that it generates, and runs its hooks once for each change.
+// Package release runs a bundle's hooks, Helm's and Argo CD's, once for each change.
+// It is also the side of a Helm chart that touches a cluster: it tells the templates
+// about the cluster, counts the revisions, and stores the values that they generate.
 //
 // A hook that is no Job or Pod, and that its policy does not delete, is an
 // ordinary object of the bundle: it is updated in place, repaired and pruned.
@@ -17,9 +17,10 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
-// Input is a chart as Split left it, and what is known of the cluster.
+// Input is a bundle as Split left it, and what is known of the cluster.
 type Input struct {
 	Bundle  string
 	Release *bundle.Release
@@ -34,6 +35,14 @@ type Input struct {
 	Before  func([]object.ID) map[object.ID]bool
 	// CRDs are the objects that go in before any hook.
 	CRDs []object.ID
+	// Lacks returns the objects that a hook's pod names, and that are yet to be created.
+	Lacks func(hook object.ID) []object.ID
+	// Changes reports whether git has a change for an ordinary object, and Exists
+	// whether any object is there.
+	Changes, Exists func(object.ID) bool
+	// Recorded returns a hook's entry if it was applied as an ordinary object, and
+	// neither it nor any object has changed in git since.
+	Recorded func(bundle.Hook) (inventory.Entry, bool)
 
 	// Applied is set if the bundle has ever applied an object, and Ours reports
 	// whether it has applied a given one.
@@ -52,7 +61,7 @@ type Input struct {
 	Reader  task.Reader
 }
 
-// Result is what a chart adds to a plan.
+// Result is what a release adds to a plan.
 type Result struct {
 	// State is to replace the inventory's before any of the tasks runs.
 	State *chart.State
@@ -63,8 +72,8 @@ type Result struct {
 	PruneHold error
 }
 
-// Plan returns the saving of new generated values, and the next step of the pre
-// hooks and of the post hooks.
+// Plan returns the saving of new generated values, and the next step of each
+// phase of hooks.
 func Plan(ctx context.Context, in Input) (Result, error) {
 	in.State = in.State.Clone()
 	save, err := in.planValues(ctx)

@@ -28,12 +28,14 @@ func (r Reader) Revise(ctx context.Context, draft chart.Draft) (stored, next cha
 	state := inv.Release.Clone()
 	stored = state.Revision
 	applied := inv.Applied() || inv.Damaged != nil
-	if inv.Release == nil {
+	// The state of a bundle that was no chart has no revision.
+	unknown := stored.Number == 0
+	if unknown {
 		applied = slices.ContainsFunc(inv.Entries(nil), func(e inventory.Entry) bool { return e.UID != "" && !widelyShared(e.ID) })
 	}
 	// Until the bundle has begun to write, the cluster has the last word. After
 	// that, live objects may be those of an install that was cut short.
-	if inv.Release == nil || !applied && (stored.Upgrade || inv.Len() == 0) {
+	if unknown || !applied && (stored.Upgrade || inv.Len() == 0) {
 		latest, err := r.liveRevision(ctx, draft)
 		if err != nil {
 			return stored, next, err

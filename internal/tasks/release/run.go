@@ -15,11 +15,18 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
 
-// step starts the Job or Pod at index i, after the hooks in front of it, or
+// step starts the hook at index i, after the hooks in front of it, or
 // records how it ended. It is deleted by a later pass, once that record is
 // saved, so that a process killed in between does not run it twice.
 func (p *phase) step(ctx context.Context, i int, progress func(string)) error {
 	h := p.hooks[i]
+	if !h.Runs() {
+		err := p.createAll(ctx, p.hooks[:i+1])
+		if err == nil {
+			p.state.Succeeded = append(p.state.Succeeded, h.ID())
+		}
+		return err
+	}
 	live, err := p.Cluster.Get(ctx, h.ID())
 	if err != nil {
 		return err
@@ -91,6 +98,9 @@ func (p *phase) clear(ctx context.Context, hooks []bundle.Hook, policy string) e
 		var err error
 		switch {
 		case h.Stays:
+		// Argo CD keeps these until the whole sync has succeeded. They go as leftovers.
+		case h.Dialect != bundle.Helm && policy == bundle.DeleteOnSuccess:
+			err = p.restoreTTL(ctx, h)
 		case slices.Contains(h.Policies, policy):
 			err = discard(ctx, p.Cluster, p.Bundle, p.State, h.ID())
 		default:
@@ -103,13 +113,20 @@ func (p *phase) clear(ctx context.Context, hooks []bundle.Hook, policy string) e
 	return nil
 }
 
-// outcome says whether a Job or Pod has succeeded, or else why it has failed.
+// outcome says whether a Job, Pod or Workflow has succeeded, or else why it has failed.
 // Messages are left out: a pod's can hold its output.
 func outcome(u *unstructured.Unstructured) (succeeded bool, reason string) {
 	if object.IDOf(u).Is(object.Pod) {
 		phase := object.StringAt(u.Object, "status", "phase")
 		if phase == "Failed" {
 			reason = cmp.Or(object.StringAt(u.Object, "status", "reason"), "a container failed")
+		}
+		return phase == "Succeeded", reason
+	}
+	if object.IDOf(u).Is(bundle.Workflow) {
+		phase := object.StringAt(u.Object, "status", "phase")
+		if phase == "Failed" || phase == "Error" {
+			reason = "its phase is " + phase
 		}
 		return phase == "Succeeded", reason
 	}

@@ -18,11 +18,11 @@ import (
 
 // stillRunning returns the Jobs and Pods that are at work for an earlier run of
 // the hooks, ours or another tool's. It looks at those that the state lists, and
-// with all set at those of the chart too. The due phases are not earlier runs.
+// with all set at those of the bundle too. The due phases are not earlier runs.
 func (in Input) stillRunning(ctx context.Context, all bool, due []*phase) ([]*unstructured.Unstructured, error) {
 	ids := slices.Clone(in.State.Created)
 	for _, h := range in.Release.Hooks {
-		if all && !slices.Contains(ids, h.ID()) {
+		if all && h.Runs() && !slices.Contains(ids, h.ID()) {
 			ids = append(ids, h.ID())
 		}
 	}
@@ -43,7 +43,7 @@ func (in Input) stillRunning(ctx context.Context, all bool, due []*phase) ([]*un
 			return nil, err
 		}
 		if !stuck {
-			remember(in.State, id) // The next commit may drop it from the chart.
+			remember(in.State, id) // The next commit may drop it.
 			running = append(running, live)
 		}
 	}
@@ -51,7 +51,7 @@ func (in Input) stillRunning(ctx context.Context, all bool, due []*phase) ([]*un
 }
 
 func unfinishedHook(live *unstructured.Unstructured) bool {
-	if live == nil || live.GetDeletionTimestamp() != nil || len(bundle.HookEvents(live.Object)) == 0 {
+	if live == nil || live.GetDeletionTimestamp() != nil || len(bundle.MarkedEvents(live.Object)) == 0 {
 		return false
 	}
 	succeeded, reason := outcome(live)
@@ -124,7 +124,7 @@ func (in Input) awaitTask(live *unstructured.Unstructured) task.Task {
 	t.Summary = "still runs as a hook of an earlier revision, and is left to finish"
 	isPre := mayBePre(live)
 	for _, o := range in.Objects {
-		if (isPre || o.IsHook()) && !o.ID().Is(object.Namespace) {
+		if (isPre || len(bundle.HookOf(o, !in.Release.Plain).Events) > 0) && !o.ID().Is(object.Namespace) {
 			t.Holds = append(t.Holds, o.ID())
 		}
 	}
@@ -133,11 +133,11 @@ func (in Input) awaitTask(live *unstructured.Unstructured) task.Task {
 
 // mayBePre reports whether a hook may have been created by a pre phase.
 func mayBePre(live *unstructured.Unstructured) bool {
-	events := bundle.HookEvents(live.Object)
+	events := bundle.MarkedEvents(live.Object)
 	if event := object.Annotation(live.Object, eventAnnotation); event != "" {
 		events = []string{event}
 	}
-	return slices.ContainsFunc(events, func(event string) bool { return strings.HasPrefix(event, pre+"-") })
+	return slices.ContainsFunc(events, func(event string) bool { return strings.HasPrefix(strings.ToLower(event), pre) })
 }
 
 func deleteCommand(id object.ID) string {

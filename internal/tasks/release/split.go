@@ -14,9 +14,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-var supported = []string{"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
-
-// Split takes the hooks that are run here out of a chart's objects and returns
+// Split takes the hooks that are run here out of a bundle's objects and returns
 // the rest. It leaves all hooks in release, in the order in which they run. The
 // objects, and the hooks that release already has, need their final namespaces.
 func Split(objects []bundle.Object, release *bundle.Release) (ordinary []bundle.Object, warnings []string) {
@@ -27,16 +25,20 @@ func Split(objects []bundle.Object, release *bundle.Release) (ordinary []bundle.
 		if len(h.Events) == 0 {
 			return true
 		}
-		if !slices.ContainsFunc(h.Events, func(e string) bool { return slices.Contains(supported, e) }) {
-			warnings = append(warnings, fmt.Sprintf("%s is left out: evenkeel runs no %s hooks", h.ID(), strings.Join(h.Events, " or ")))
+		if h.Omitted() {
+			warnings = append(warnings, fmt.Sprintf("%s is left out: %s", h.ID(), h.Omission()))
 			return false
 		}
 		release.Hooks = append(release.Hooks, h)
+		if h.Dialect != bundle.Helm {
+			return h.Stays
+		}
 		// What an install has made stays through upgrades, but not the reverse.
 		return h.Stays && (release.Revision.Upgrade || slices.ContainsFunc(h.Events, func(e string) bool { return strings.HasSuffix(e, "-"+install) }))
 	}
 	for _, o := range objects {
-		if add(bundle.HookOf(o)) {
+		if h := bundle.HookOf(o, !release.Plain); add(h) {
+			o.OutsideWaves = h.Dialect != bundle.Helm && !slices.Contains(h.Events, bundle.Sync)
 			ordinary = append(ordinary, o)
 			kept[o.ID()] = true
 		}
@@ -51,7 +53,7 @@ func Split(objects []bundle.Object, release *bundle.Release) (ordinary []bundle.
 	return ordinary, warnings
 }
 
-// Digest covers a chart's objects and hooks, in any order, and reveals no
+// Digest covers a bundle's objects and hooks, in any order, and reveals no
 // looked-up or generated value.
 func Digest(objects []bundle.Object, release *bundle.Release) string {
 	var digests []string

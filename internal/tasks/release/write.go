@@ -75,12 +75,12 @@ func (p *phase) create(ctx context.Context, h bundle.Hook, old *unstructured.Uns
 
 // checkReplaceable refuses to delete an object that only has a hook's name.
 func (p *phase) checkReplaceable(ctx context.Context, old *unstructured.Unstructured) error {
-	const rename = "delete that object, or have the chart give the hook another name"
+	const rename = "delete that object, or give the hook another name"
 	taken := errors.New("an object of the hook's name exists, and is no hook of this bundle")
 	owner := old.GetLabels()[object.BundleLabel]
 	switch {
 	// Helm and Argo CD leave their hooks without our label.
-	case owner == p.Bundle || owner == "" && len(bundle.HookEvents(old.Object)) > 0:
+	case owner == p.Bundle || owner == "" && len(bundle.MarkedEvents(old.Object)) > 0:
 		return nil
 	case owner == "" || !createdBy(old, owner):
 		return problem.Hint(taken, rename)
