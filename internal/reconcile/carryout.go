@@ -194,7 +194,11 @@ func (p *pass) record(ctx context.Context) error {
 		r.State = inventory.Waiting
 	}
 	inv := p.tenure.inventory
-	inv.SetStatus(r.status(inv.Status.Completed), time.Now())
+	// A chart waits for its dependencies at each start. That is no news of a revision that is in.
+	starting := p.deferred != nil && p.rendering.provisional && inv.Status.Revision == r.Revision && len(r.Errors) == 0
+	if !starting {
+		inv.SetStatus(r.status(inv.Status.Completed), time.Now())
+	}
 	return p.tenure.save(ctx)
 }
 
