@@ -83,7 +83,15 @@ func TestConsequencesOfARevision(t *testing.T) {
 		"a selector":          {deployment("", f(selector, "a"), ""), deployment("", f(selector, "b"), ""), "1 refused, 1 to update", "spec.selector is immutable"},
 		"a replacement": {
 			deployment("", f(selector, "a"), ""), deployment("annotations: {evenkeel.dev/replace: 'true'}", f(selector, "b"), ""),
+			"1 to replace", "",
+		},
+		"a replacement with other pods": {
+			deployment("", f(selector, "a"), "image: a"), deployment("annotations: {evenkeel.dev/replace: 'true'}", f(selector, "b"), "image: b"),
 			"1 to replace, 1 restart", "",
+		},
+		"a mark of Flux's": {
+			deployment("", "", "image: a"), deployment("annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}", "", "image: b"),
+			"no changes, 1 unchanged", "",
 		},
 		"a Job":          {f(job, "a"), f(job, "b"), "1 to replace, 1 restart", ""},
 		"a guarded kind": {f(claim, ""), "", "no changes, 1 kept", "evenkeel.dev/prune"},

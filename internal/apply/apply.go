@@ -105,6 +105,8 @@ func (x Executor) perform(ctx context.Context, job *plan.Job) outcome {
 		return outcome{task: result, err: err}
 	case s.Cause == plan.Implied:
 		return x.createUnowned(ctx, s)
+	case s.Action == plan.Prune:
+		return outcome{err: x.delete(ctx, s)}
 	case s.Action == plan.Replace:
 		if err := x.makeRoom(ctx, s); err != nil {
 			return outcome{err: err}
@@ -113,6 +115,12 @@ func (x Executor) perform(ctx context.Context, job *plan.Job) outcome {
 	stored, err := s.Write.Apply(ctx, x.Cluster)
 	if err != nil {
 		return outcome{err: err}
+	}
+	if rest, needed := s.Write.Remainder(stored); needed {
+		// No later pass could tell what is left from someone else's, so a conflict is settled here.
+		if stored, err = rest.Insist(ctx, x.Cluster); err != nil {
+			return outcome{err: err}
+		}
 	}
 	meta := write.Metadata(stored)
 	return outcome{meta: meta, entry: new(s.Write.Entry(stored, meta))}
@@ -125,18 +133,6 @@ func (x Executor) createUnowned(ctx context.Context, s *plan.Step) outcome {
 		return outcome{err: err}
 	}
 	return outcome{meta: write.Metadata(stored)}
-}
-
-// makeRoom deletes an object that is being replaced.
-func (x Executor) makeRoom(ctx context.Context, s *plan.Step) error {
-	if err := x.delete(ctx, s); err != nil {
-		return err
-	}
-	_, err := x.client(s).Get(ctx, s.ID.Name, metav1.GetOptions{})
-	if err == nil {
-		return problem.Waitf("waits for its deletion to finish")
-	}
-	return cluster.IgnoreAbsent(err)
 }
 
 func (x Executor) client(s *plan.Step) dynamic.ResourceInterface {

@@ -7,7 +7,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -43,9 +42,13 @@ func (x Executor) Prune(ctx context.Context, p *plan.Plan) Result {
 // delete removes the very object that was planned for, unless it has changed since:
 // the change may have been someone's taking it over. Finalizers are left to run.
 func (x Executor) delete(ctx context.Context, s *plan.Step) error {
+	return x.deleteWith(ctx, s, metav1.DeletePropagationBackground)
+}
+
+func (x Executor) deleteWith(ctx context.Context, s *plan.Step, propagation metav1.DeletionPropagation) error {
 	return cluster.IgnoreAbsent(x.client(s).Delete(ctx, s.ID.Name, metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: &s.Live.UID, ResourceVersion: &s.Live.ResourceVersion},
-		PropagationPolicy: ptr.To(metav1.DeletePropagationBackground),
+		PropagationPolicy: &propagation,
 	}))
 }
 

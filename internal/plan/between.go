@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/normal"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
@@ -90,6 +90,10 @@ func (r *revisions) step(b *bundle.Bundle, o bundle.Object) *Step {
 		d.decide(Unknown, "is encrypted, and not compared")
 		return s
 	}
+	if mark := owner.HandsOffMark(owner.Marks(o.Unstructured)); mark != "" {
+		d.decide(Skip, "is marked "+mark+", and left alone")
+		return s
+	}
 	after, _, err := normal.Object(o.Unstructured)
 	if err != nil {
 		d.fail(err)
@@ -148,9 +152,10 @@ func (r *revisions) update(b *bundle.Bundle, s *Step) {
 	}
 	sides.Restarts = restarts(s.ID, before, after)
 	if frozen := predict.Immutable(before, after); len(frozen) > 0 {
-		s.Err = s.irreplaceable(apierrors.NewInvalid(s.ID.GroupKind(), s.ID.Name, frozen))
+		s.Err = s.irreplaceable(immutableError(fieldNames(frozen), nil))
 		if s.Err == nil {
-			s.replace()
+			s.Action = Replace
+			sides.Restarts = replacementRestarts(s.ID, before, after)
 		}
 	}
 }
@@ -203,6 +208,7 @@ func (r *revisions) keepNote(d *draft, prunes []*draft) string {
 	note := keepNote(candidate{
 		id: d.ID, meta: write.Metadata(before),
 		reader:    func() string { return "" },
+		namer:     func() string { return "" },
 		ownAccess: func() bool { return false },
 		contents:  func() string { return contentsOf(d.ID) },
 		survivor: func() string {

@@ -1,7 +1,7 @@
 package plan
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,51 +29,42 @@ var modeSwitches = []modeSwitch{
 	{object.CRD, "conversion", "strategy", "webhook", "Webhook", "None"},
 }
 
-// findSwitch returns the switch that applying want to live would make, if any.
-func findSwitch(id object.ID, want, live object.Map) (modeSwitch, bool) {
+// companions returns the fields of built-in kinds that are known to have to go with
+// one that the request changes.
+func companions(r write.Request, live *unstructured.Unstructured) []fields.Spot {
+	// fromGit reports whether git sets a field, or did at the last apply.
+	fromGit := func(path ...string) bool {
+		field := fields.Field(path...)
+		return field.Value(r.Content) != nil || slices.Contains(fields.OwnersOf(r.Live.ManagedFields).Of(live.Object, field), r.Manager())
+	}
+	kind := live.GroupVersionKind().GroupKind()
+	var spots []fields.Spot
 	for _, sw := range modeSwitches {
-		if id.Is(sw.kind) && sw.wanted(want) != sw.memberMode && object.At(want, "spec", sw.field, sw.member) == nil &&
-			object.At(live, "spec", sw.field, sw.member) != nil {
-			return sw, true
+		want := object.MapAt(r.Content, "spec", sw.field)
+		leaves := kind == sw.kind && cmp.Or(object.StringAt(want, sw.mode), sw.unset) != sw.memberMode && want[sw.member] == nil
+		// A conversion webhook that git never set is the operator's own.
+		if leaves && object.At(live.Object, "spec", sw.field, sw.member) != nil && fromGit("spec", sw.field, sw.mode) {
+			spots = append(spots, fields.SpotAt("spec", sw.field, sw.member), fields.SpotAt("spec", sw.field, sw.mode))
 		}
 	}
-	return modeSwitch{}, false
-}
-
-// fromGit reports whether git sets the mode, or did at the last apply.
-func (sw modeSwitch) fromGit(r write.Request, live *unstructured.Unstructured) bool {
-	mode := fields.Field("spec", sw.field, sw.mode)
-	return mode.Value(r.Content) != nil || slices.Contains(fields.OwnersOf(r.Live.ManagedFields).Of(live.Object, mode), r.Manager())
-}
-
-func (sw modeSwitch) wanted(want object.Map) string {
-	if mode := object.StringAt(want, "spec", sw.field, sw.mode); mode != "" {
-		return mode
+	if template, runsPods := object.PodTemplatePath(kind); runsPods {
+		spots = append(spots, accountCompanions(r.Content, live.Object, append(template, "spec"), fromGit)...)
 	}
-	return sw.unset
+	return spots
 }
 
-func (sw modeSwitch) patch(want object.Map) object.Map {
-	return object.Map{"spec": object.Map{sw.field: object.Map{sw.mode: sw.wanted(want), sw.member: nil}}}
-}
-
-// undo returns want with the field as it is in live.
-func (sw modeSwitch) undo(want, live object.Map) object.Map {
-	return sw.with(want, object.At(live, "spec", sw.field))
-}
-
-// redo returns predicted with the field as want has it.
-func (sw modeSwitch) redo(predicted, want object.Map) object.Map {
-	return sw.with(predicted, object.Map{sw.mode: sw.wanted(want)})
-}
-
-func (sw modeSwitch) with(m object.Map, value any) object.Map {
-	m = maps.Clone(m)
-	spec := maps.Clone(object.MapAt(m, "spec"))
-	if spec == nil {
-		spec = object.Map{}
+// accountCompanions sees to a pod's two names for its account. The server keeps them
+// equal: serviceAccountName wins, but if it is empty the deprecated name restores it.
+func accountCompanions(want, live object.Map, pod []string, fromGit func(path ...string) bool) []fields.Spot {
+	name := append(slices.Clip(pod), "serviceAccountName")
+	alias := append(slices.Clip(pod), "serviceAccount")
+	account := cmp.Or(object.StringAt(want, name...), object.StringAt(want, alias...))
+	switch current := object.StringAt(live, name...); {
+	case current == "" || current == account || object.StringAt(want, name...) != "":
+	case fromGit(name...) && account == "":
+		return []fields.Spot{fields.SpotAt(alias...)}
+	case fromGit(alias...):
+		return []fields.Spot{fields.SpotAt(name...)}
 	}
-	spec[sw.field] = value
-	m["spec"] = spec
-	return m
+	return nil
 }

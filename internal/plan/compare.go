@@ -34,6 +34,10 @@ func (p *pass) compare(ctx context.Context, d *draft) {
 			return
 		}
 	}
+	if err := p.leaveOutNulls(ctx, d); err != nil {
+		d.fail(err)
+		return
+	}
 	d.Live = meta
 	d.request.Live = meta
 	d.request.TakeOver = d.Cause != Repair
@@ -108,30 +112,4 @@ func restarts(id object.ID, before, after *unstructured.Unstructured) bool {
 	rolls := id.Is(object.Deployment) && object.At(after.Object, "spec", "paused") != true ||
 		(id.Is(object.StatefulSet) || id.Is(object.DaemonSet)) && object.StringAt(after.Object, "spec", "updateStrategy", "type") != "OnDelete"
 	return rolls && !fields.Equal(object.At(before.Object, "spec", "template"), object.At(after.Object, "spec", "template"))
-}
-
-// predict returns the object as it would be after the step's write.
-func (p *pass) predict(ctx context.Context, d *draft, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	if !object.Builtin(d.ID.Group) {
-		if after, err := p.planEmptying(ctx, d, before); after != nil || err != nil {
-			return after, err
-		}
-	}
-	r := d.request
-	sw, switching := findSwitch(d.ID, r.Content, before.Object)
-	// A conversion webhook that git never set is the operator's own.
-	switching = switching && sw.fromGit(r, before)
-	if switching {
-		// A dry run cannot follow a patch, so the switched field is predicted by hand.
-		d.request.Switch = sw.patch(r.Content)
-		r.Content = sw.undo(r.Content, before.Object)
-	}
-	after, tried, err := p.dryRuns.apply(ctx, d.ID, r)
-	if !tried || d.ID.Is(object.CRD) && onlyAbout(err, "status.storedVersions") {
-		after, err = p.local.Apply(ctx, before, r.Body(), r.Manager())
-	}
-	if err == nil && switching {
-		after.Object = sw.redo(after.Object, d.request.Content)
-	}
-	return after, err
 }

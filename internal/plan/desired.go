@@ -16,6 +16,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/normal"
@@ -55,6 +56,10 @@ type wanted struct {
 	ignore   []fields.Rule
 	warnings []string
 	err      error
+	// handsOff is git's mark that keeps the object from being written, if it has one.
+	handsOff string
+	// nulls is set for a custom resource that has a key with no value.
+	nulls bool
 	// clearedAt is a resourceVersion at which the metadata showed no drift.
 	clearedAt string
 }
@@ -186,7 +191,10 @@ func (p *pass) order(ctx context.Context, objects []bundle.Object) (*order.Graph
 
 // identify returns an object that will not be compared.
 func (p *pass) identify(o bundle.Object) *wanted {
-	return &wanted{id: o.ID(), manager: object.Manager(p.name), gvk: o.GroupVersionKind(), object: o}
+	return &wanted{
+		id: o.ID(), manager: object.Manager(p.name), gvk: o.GroupVersionKind(), object: o,
+		handsOff: owner.HandsOffMark(owner.Marks(o.Unstructured)),
+	}
 }
 
 // want brings an object into the form in which it is compared and applied.
@@ -206,6 +214,7 @@ func (p *pass) want(ctx context.Context, o bundle.Object) *wanted {
 	if w.ignore, w.err = ignoreRules(w.id, w.object.Object, p.Bundle.Spec.Ignore); w.err != nil {
 		return w
 	}
+	w.nulls = !object.Builtin(w.id.Group) && normal.HasNull(w.object.Object)
 	if o.Masked != nil || w.id.Is(object.Secret) {
 		w.key, w.err = p.key(ctx)
 	}

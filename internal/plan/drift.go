@@ -24,12 +24,9 @@ func drifted(d *draft, changes []fields.Change, before, after *unstructured.Unst
 	for _, c := range changes {
 		path := ours.Whole(manager, after.Object, c.Path)
 		rivals := slices.DeleteFunc(owners.Of(before.Object, path), func(m string) bool { return m == manager })
-		drift := result.Drift{Path: path.String()}
+		drift := result.Drift{Path: d.spell(path)}
 		if len(rivals) > 0 {
 			drift.Manager = rivals[max(0, slices.IndexFunc(rivals, func(m string) bool { return !owner.Kubectl(m) }))]
-		}
-		if d.Masked {
-			drift.Path = path.WithoutKeys().String()
 		}
 		if (d.Cause == Repair || drift.Manager != "") && !slices.Contains(all, drift) {
 			all = append(all, drift)

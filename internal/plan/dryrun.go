@@ -28,11 +28,20 @@ func (r *dryRuns) skipped() bool { return r.off || r.anyForbidden.Load() }
 
 // apply returns the object as the request would leave it, unless it was not tried.
 func (r *dryRuns) apply(ctx context.Context, id object.ID, request write.Request) (after *unstructured.Unstructured, tried bool, err error) {
+	return r.try(id, func() (*unstructured.Unstructured, error) { return request.DryRun(ctx, r.cluster) })
+}
+
+// change is apply, for a request whose outcome has been worked out here.
+func (r *dryRuns) change(ctx context.Context, request write.Request, from, to *unstructured.Unstructured) (after *unstructured.Unstructured, tried bool, err error) {
+	return r.try(object.IDOf(from), func() (*unstructured.Unstructured, error) { return request.DryChange(ctx, r.cluster, from, to) })
+}
+
+func (r *dryRuns) try(id object.ID, send func() (*unstructured.Unstructured, error)) (after *unstructured.Unstructured, tried bool, err error) {
 	scope := object.NewID(id.GroupKind(), id.Namespace, "")
 	if _, forbidden := r.forbidden.Load(scope); forbidden || r.off {
 		return nil, false, nil
 	}
-	after, err = request.DryRun(ctx, r.cluster)
+	after, err = send()
 	if r.optional && deniedByRBAC(err) {
 		r.forbidden.Store(scope, true)
 		r.anyForbidden.Store(true)

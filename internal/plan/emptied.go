@@ -14,17 +14,16 @@ import (
 // planEmptying handles the maps of a custom resource from which git has taken the
 // last field. An apply makes such a map null, which the server then refuses. So
 // one that has defaults is sent with them, and any other is cleared by a patch.
-// A dry run cannot follow a patch, so in that case it returns its own prediction.
-func (p *pass) planEmptying(ctx context.Context, d *draft, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+func (p *pass) planEmptying(ctx context.Context, d *draft, before *unstructured.Unstructured) error {
 	r := &d.request
 	paths := emptied(r.Content, before.Object, fields.OwnersOf(r.Live.ManagedFields), r.Manager(), nil)
 	r.Switch = nil
 	if len(paths) == 0 {
-		return nil, nil
+		return nil
 	}
 	after, err := p.local.Merge(ctx, before, r.Body(), r.Manager())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	r.Content = runtime.DeepCopyJSON(r.Content)
 	for _, path := range paths {
@@ -41,13 +40,10 @@ func (p *pass) planEmptying(ctx context.Context, d *draft, before *unstructured.
 			}
 		}
 		if err := unstructured.SetNestedField(target, value, path...); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if r.Switch == nil {
-		return nil, nil
-	}
-	return p.local.Apply(ctx, before, r.Body(), r.Manager())
+	return nil
 }
 
 // emptied returns the maps at or below path that are empty in want, and whose

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 )
@@ -36,6 +37,16 @@ func causes(err error) []metav1.StatusCause {
 	return nil
 }
 
+// verdictOf returns a cause's message in lower case, less the invalid value: that is
+// quoted first, and may hold any words.
+func verdictOf(c metav1.StatusCause) string {
+	verdict := strings.ToLower(c.Message)
+	if c.Type != metav1.CauseTypeFieldValueInvalid {
+		return verdict
+	}
+	return verdict[max(0, strings.LastIndex(verdict, `": `), strings.LastIndex(verdict, `}: `)):]
+}
+
 func onlyAbout(err error, field string) bool {
 	all := causes(err)
 	return len(all) > 0 && !slices.ContainsFunc(all, func(c metav1.StatusCause) bool { return !strings.HasPrefix(c.Field, field) })
@@ -49,6 +60,9 @@ func presentable(s *Step, err error) error {
 	switch {
 	case deniedByRBAC(err):
 		return problem.Hint(err, "grant that verb on that resource to the user named")
+	case cluster.TooLarge(err):
+		return problem.Hint(errors.New("is too large to be stored"),
+			"etcd takes about 1.5 MB for an object and its managedFields: split the object, or keep its data elsewhere")
 	case status.Code == 0 || !secret || status.Reason == metav1.StatusReasonConflict ||
 		strings.Contains(status.Message, "failed calling webhook"):
 		return err

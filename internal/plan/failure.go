@@ -37,7 +37,11 @@ func (s *Step) Attempt() Attempt {
 }
 
 // attempted marks the error of a step that was tried.
-type attempted struct{ error }
+type attempted struct {
+	error
+	// denial is kept apart, since the error of a secret object no longer says so.
+	denial *denial
+}
 
 func (a attempted) Unwrap() error { return a.error }
 
@@ -52,6 +56,9 @@ func (p *pass) earlierError(d *draft) error {
 	if d.Task != nil && !d.Task.Costly && problem.Waiting(err) {
 		return nil // It is cheap to ask again, and what woke this pass may be the answer.
 	}
+	if refused := denialOf(err); d.Task == nil && refused != nil && hopeless(err) && refused.at.Before(p.changedAt) {
+		return nil
+	}
 	return err
 }
 
@@ -65,6 +72,9 @@ func (pl *Planner) Ended(s *Step, err error) error {
 		return pl.classify(s, err, pl.mayLag)
 	}
 	delete(pl.doubts, s.ID)
+	if s.Task == nil && s.Cause != Repair {
+		pl.changedAt = time.Now()
+	}
 	if s.ID.IsRBAC() {
 		pl.grantedAt = time.Now()
 	}
@@ -82,13 +92,13 @@ func (pl *Planner) classify(s *Step, err error, mayLag func(*Step, error) bool) 
 	}
 	switch {
 	case problem.Waiting(err):
-		return attempted{err}
+		return attempted{error: err}
 	case errors.Is(err, context.Canceled):
 		return ErrInterrupted
 	case mayPass(err) || mayLag(s, err):
-		return attempted{problem.Waitf("waits to be tried again: %w", presentable(s, err))}
+		return attempted{problem.Waitf("waits to be tried again: %w", presentable(s, err)), denialOf(err)}
 	}
-	return attempted{presentable(s, err)}
+	return attempted{presentable(s, err), denialOf(err)}
 }
 
 // laggingAdmission is how admission refuses while its caches are behind, or a namespace is going.
@@ -106,6 +116,9 @@ func mayPass(err error) bool {
 const grantLag = 2 * time.Second
 
 func (pl *Planner) mayLag(s *Step, err error) bool {
+	if s.Task == nil && denialOf(err) != nil && time.Since(pl.changedAt) < admissionLag {
+		return true
+	}
 	if apierrors.IsForbidden(err) {
 		return time.Since(pl.grantedAt) < grantLag
 	}

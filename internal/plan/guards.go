@@ -19,8 +19,9 @@ type candidate struct {
 	meta *metav1.ObjectMeta
 	// stateNamespace is evenkeel's own.
 	stateNamespace string
-	// reader says which workload may yet read the object, or returns "".
-	reader func() string
+	// reader says which workload may yet read the object, and namer which object
+	// names it in a value that git has dropped. Each returns "" for none.
+	reader, namer func() string
 	// ownAccess reports whether evenkeel's own rights depend on the object.
 	ownAccess func() bool
 	// contents says what would be deleted with an object that holds data.
@@ -42,6 +43,7 @@ var guards = []guard{
 	{reason: isMarked},
 	{reason: isStateNamespace},
 	{reason: isStillRead},
+	{reason: func(c candidate) string { return c.namer() }},
 	{reason: takesData, overridable: true},
 	{reason: takesSurvivor},
 	{reason: grantsOwnAccess, overridable: true},
@@ -91,7 +93,7 @@ func isStateNamespace(c candidate) string {
 }
 
 func isStillRead(c candidate) string {
-	if !c.id.Is(object.ConfigMap) && !c.id.Is(object.Secret) {
+	if !c.id.Is(object.ConfigMap) && !c.id.Is(object.Secret) && !c.id.Is(object.ServiceAccount) {
 		return ""
 	}
 	return c.reader()

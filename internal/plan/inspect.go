@@ -44,6 +44,11 @@ func (p *pass) inspect(ctx context.Context) error {
 		if d.Action == Skip || d.Action == Report || d.Action == Unknown && d.Note != "" {
 			p.warn(d.ID, d.Note)
 		}
+		if d.Action == Update {
+			for _, text := range d.stays {
+				p.warnOnce(d.ID, text)
+			}
+		}
 		for _, f := range d.entry.Fights {
 			if f.Contested(p.now) {
 				p.contest(result.ContestOf(d.ID, f))
@@ -73,6 +78,8 @@ func (p *pass) compareAll(ctx context.Context, unsure []bool) {
 				}
 				return nil
 			})
+		} else {
+			d.Err = p.leaveOutNulls(ctx, d)
 		}
 	}
 	_ = g.Wait() // Errors are in the steps.

@@ -41,7 +41,7 @@ func (p *pass) planMends(ctx context.Context) error {
 		stamp := fmt.Sprintf("%s/%d", d.Live.UID, d.Live.Generation)
 		asItStays := d.Action == Unchanged || d.Action == Report || d.Action == Observe
 		switch {
-		case !asItStays || d.Err != nil || d.sharedFrom != "" || p.hasTask(d.ID) || d.Live.Annotations[object.PausedAnnotation] == "true":
+		case !asItStays || d.Err != nil || d.sharedFrom != "" || p.hasTask(d.ID) || d.leftAlone() != "":
 			delete(stale, name)
 		case d.Live.Generation == 1 || stale[name] != nil: // The first has never had another version.
 		case p.Inventory.Scanned[name] == stamp && !p.Verify, p.addMend(ctx, name, stamp, nil):

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -69,7 +70,7 @@ func (p *pass) addMigrations(ctx context.Context, plan migrator) error {
 // findMigration returns what a CRD takes. If that cannot be found, its step says why.
 func (p *pass) findMigration(ctx context.Context, d *draft, first []object.ID, plan migrator) migration {
 	compared := d.Action == Update || d.Action == Unchanged || d.Action == Observe
-	if d.Live == nil || d.Err != nil || !compared || d.Live.Annotations[object.PausedAnnotation] == "true" {
+	if d.Live == nil || d.Err != nil || !compared || d.leftAlone() != "" {
 		return migration{}
 	}
 	if d.sharedFrom != "" && d.Action == Unchanged {
@@ -153,9 +154,7 @@ func applyCRD(c *cluster.Cluster, id object.ID, planned write.Request) func(cont
 		r := write.Request{Bundle: planned.Bundle, Resource: planned.Resource, Content: planned.Content, TakeOver: true}
 		if current != nil {
 			r.Live = write.Metadata(current)
-			if sw, switching := findSwitch(id, r.Content, current.Object); switching && (planned.Switch != nil || sw.fromGit(r, current)) {
-				r.Switch = sw.patch(r.Content)
-			}
+			r.Claim = slices.Concat(planned.Claim, companions(r, current))
 		}
 		_, err = r.Apply(ctx, c)
 		return err

@@ -33,7 +33,7 @@ var (
 		},
 		tasks: []stage{
 			(*pass).planShares, (*pass).planMigrations, (*pass).planMends, (*pass).planRelease,
-			(*pass).retireWebhooks, (*pass).limitTasks, (*pass).planNamespace,
+			(*pass).retireWebhooks, (*pass).planRestarts, (*pass).limitTasks, (*pass).planNamespace,
 		},
 		judge: []stage{(*pass).judgeHealth},
 	}

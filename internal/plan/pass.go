@@ -58,6 +58,10 @@ type draft struct {
 	request write.Request
 	// refused is a request that the server has refused in a dry run.
 	refused *write.Request
+	// stays says which values that git drops the write will leave, and why.
+	stays []string
+	// removal is how the object makes room for its replacement.
+	removal Removal
 	// notBefore is when a repair that has been slowed down may be made.
 	notBefore time.Time
 	// behind keeps a task, or git's change to an object, waiting for as long as plans have that step.
@@ -108,7 +112,7 @@ func (p *pass) finish() *Plan {
 	}
 	for _, d := range steps {
 		if d.Action.Writes() {
-			d.Write = &Write{Request: d.request, record: &d.record}
+			d.Write = &Write{Request: d.request, Removal: d.removal, Replacement: d.entry.Replacement, record: &d.record}
 		}
 		if d.Action != Observe || d.Err != nil {
 			p.plan.Steps = append(p.plan.Steps, &d.Step)

@@ -139,8 +139,24 @@ func (s *Step) Pending() bool {
 // Write is the request that applies an object.
 type Write struct {
 	write.Request
-	record *record
+	// Removal and Replacement are for a step that replaces its object.
+	Removal     Removal
+	Replacement *inventory.Replacement
+	record      *record
 }
+
+// Removal is how an object makes room for its replacement.
+type Removal int
+
+// The removals.
+const (
+	// WithDependents is for a kind whose dependents its replacement cannot use.
+	WithDependents Removal = iota
+	// LeaveDependents keeps what the object owns, for its replacement to adopt.
+	LeaveDependents
+	// RetainClaims is all that can be done for now for a StatefulSet whose claims would go with it.
+	RetainClaims
+)
 
 // Task is work other than an apply.
 type Task struct {

@@ -131,7 +131,7 @@ func TestAFailedAttemptStands(t *testing.T) {
 	steps := s.plan(Converge).Steps
 	earlier := steps[1].Attempt()
 	earlier.Version = "another commit's"
-	refused := attempted{errors.New("refused")}
+	refused := attempted{error: errors.New("refused")}
 	s.input.Failed = map[Attempt]error{steps[0].Attempt(): refused, earlier: refused}
 	s.want(s.plan(Converge), "unknown a: refused", "create b now")
 }

@@ -78,6 +78,10 @@ type Planner struct {
 	doubts map[object.ID]bool
 	// grantedAt is when the bundle last wrote a role or binding.
 	grantedAt time.Time
+	// changedAt is when the bundle, or one that it waited for, last changed anything
+	// that admission may go by. gated is set while it waits for another.
+	changedAt time.Time
+	gated     bool
 	facts     sync.Map // of slow look-ups, by a key of the looker's own type
 }
 

@@ -28,7 +28,7 @@ func (p *pass) showSides(ctx context.Context, d *draft, before *unstructured.Uns
 	d.Preview.Before = before
 	d.Preview.After = d.predicted
 	if r := d.refused; r != nil {
-		merged, _ := p.local.Merge(ctx, before, r.Body(), r.Manager()) // Without it, git's object is shown.
+		merged, _ := p.merge(ctx, *r, before) // Without it, git's object is shown.
 		d.Preview.After = cmp.Or(merged, r.Body())
 	}
 }
@@ -135,6 +135,9 @@ func fitsCRD(crd *unstructured.Unstructured, s *Step) error {
 func (p *pass) excuseEarlyRefusals(ctx context.Context) error {
 	for i, d := range p.steps {
 		first := p.askedTooEarly(i, func(crd *unstructured.Unstructured) bool { return p.schemasChange(ctx, crd) })
+		if policy := p.relaxing(d); policy != nil {
+			first = &policy.ID
+		}
 		if first != nil {
 			d.Preview.Unchecked = "it depends on " + first.String() + ", which changes too"
 			d.Err = nil

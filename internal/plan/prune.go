@@ -45,7 +45,7 @@ func (p *pass) decidePrunes(ctx context.Context, offNote string) {
 	if p.Inventory.Damaged != nil {
 		p.plan.Warnings = append(p.plan.Warnings, p.Inventory.Damaged.Error())
 	}
-	facts := &pruneFacts{pass: p}
+	facts := p.newPruneFacts()
 	for _, d := range containersLast(p.findLeavers(ctx)) {
 		switch {
 		case d.Err != nil:

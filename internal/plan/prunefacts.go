@@ -5,8 +5,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
@@ -18,21 +21,44 @@ import (
 // pruneFacts answers the guards' questions from the cluster.
 type pruneFacts struct {
 	*pass
-	// unawaited is nil until a guard asks for it.
-	unawaited []*draft
+	// These sort out the steps when a guard first asks. unawaited are the workloads
+	// that count as ready without having rolled out.
+	unawaited, cronJobs, withDropped func() []*draft
+}
+
+func (p *pass) newPruneFacts() *pruneFacts {
+	steps := func(keep func(*draft) bool) func() []*draft {
+		return sync.OnceValue(func() []*draft {
+			return slices.DeleteFunc(slices.Clone(p.steps), func(d *draft) bool { return !keep(d) })
+		})
+	}
+	return &pruneFacts{
+		pass: p,
+		unawaited: steps(func(d *draft) bool {
+			_, runsPods := object.PodTemplatePath(d.ID.GroupKind())
+			return runsPods && (d.Action == Skip || d.Action == Report || d.createOnly() || health.RollsByHand(d.Object.Object))
+		}),
+		cronJobs:    steps(func(d *draft) bool { return d.ID.Is(object.CronJob) }),
+		withDropped: steps(func(d *draft) bool { return len(d.entry.Dropped) > 0 }),
+	}
 }
 
 // guard decides whether an object that is ours, and has left git, may go.
 func (f *pruneFacts) guard(ctx context.Context, d *draft) {
 	var failed error
+	ask := func(question func(context.Context, object.ID) (string, error)) func() string {
+		return func() string {
+			answer, err := question(ctx, d.ID)
+			failed = cmp.Or(failed, err)
+			return answer
+		}
+	}
 	note := keepNote(candidate{
 		id: d.ID, meta: d.Live, stateNamespace: f.cluster.StateNamespace,
-		reader: func() (reader string) {
-			reader, failed = f.reader(ctx, d.ID)
-			return reader
-		},
-		ownAccess: func() (own bool) {
-			own, failed = f.ownAccess(ctx, d.ID)
+		reader: ask(f.reader), namer: ask(f.namer),
+		ownAccess: func() bool {
+			own, err := f.ownAccess(ctx, d.ID)
+			failed = cmp.Or(failed, err)
 			return own
 		},
 		contents: func() string { return f.contents(ctx, d.ID) },
@@ -48,10 +74,10 @@ func (f *pruneFacts) guard(ctx context.Context, d *draft) {
 	d.Err = cmp.Or(failed, f.earlierError(d))
 }
 
-// reader returns the workload whose pods may yet read a ConfigMap or Secret of an
-// earlier revision, although we do not wait for its rollout.
+// reader returns the workload whose pods may yet need a ConfigMap, Secret or account
+// of an earlier revision, although we do not wait for them.
 func (f *pruneFacts) reader(ctx context.Context, id object.ID) (string, error) {
-	for _, d := range f.unawaitedWorkloads() {
+	for _, d := range f.unawaited() {
 		if d.ID.Namespace != id.Namespace {
 			continue
 		}
@@ -62,29 +88,58 @@ func (f *pruneFacts) reader(ctx context.Context, id object.ID) (string, error) {
 		if u == nil {
 			continue
 		}
-		path, _ := object.PodTemplatePath(d.ID.GroupKind())
-		if d.Action != Unchanged && slices.Contains(order.PodInputs(id.Namespace, object.MapAt(u.Object, append(path, "spec")...)), id) {
+		if (d.Action != Unchanged || d.createOnly()) && uses(u, id) {
 			return d.ID.String() + " is not rolled out, and still uses it", nil
 		}
 		if health.HasOldPods(u) {
 			return d.ID.String() + " has pods of an earlier revision, which may use it", nil
 		}
 	}
+	return f.unfinishedJob(ctx, id)
+}
+
+// unfinishedJob returns the Job that still needs what its CronJob no longer names.
+func (f *pruneFacts) unfinishedJob(ctx context.Context, id object.ID) (string, error) {
+	cronJobs := slices.DeleteFunc(slices.Clone(f.cronJobs()), func(d *draft) bool { return d.ID.Namespace != id.Namespace })
+	if len(cronJobs) == 0 {
+		return "", nil
+	}
+	jobs, err := f.view.List(ctx, object.Job, id.Namespace)
+	if apierrors.IsForbidden(err) {
+		return f.activeCronJob(ctx, cronJobs)
+	}
+	for _, job := range jobs {
+		ended := slices.ContainsFunc(object.MapsAt(job.Object, "status", "conditions"), func(c object.Map) bool {
+			return (c["type"] == "Complete" || c["type"] == "Failed") && c["status"] == "True"
+		})
+		// One of our own is waited for, or pruned first.
+		_, ours := f.Inventory.Get(object.IDOf(job))
+		if !ended && !ours && uses(job, id) {
+			return object.IDOf(job).String() + " has not ended, and uses it", nil
+		}
+	}
+	return "", err
+}
+
+// activeCronJob is unfinishedJob without the right to see Jobs.
+func (f *pruneFacts) activeCronJob(ctx context.Context, cronJobs []*draft) (string, error) {
+	for _, d := range cronJobs {
+		u, err := f.view.Get(ctx, d.ID)
+		if err != nil {
+			return "", err
+		}
+		if u != nil && len(object.MapsAt(u.Object, "status", "active")) > 0 {
+			return d.ID.String() + " has a Job that has not ended, and may use it", nil
+		}
+	}
 	return "", nil
 }
 
-// unawaitedWorkloads returns those that count as ready without having rolled out.
-func (f *pruneFacts) unawaitedWorkloads() []*draft {
-	if f.unawaited == nil {
-		f.unawaited = []*draft{}
-		for _, d := range f.steps {
-			_, runsPods := object.PodTemplatePath(d.ID.GroupKind())
-			if runsPods && (d.Action == Skip || d.Action == Report || health.RollsByHand(d.Object.Object)) {
-				f.unawaited = append(f.unawaited, d)
-			}
-		}
-	}
-	return f.unawaited
+// uses reports whether a workload's pods need an object in order to start.
+func uses(workload *unstructured.Unstructured, id object.ID) bool {
+	path, _ := object.PodTemplatePath(workload.GroupVersionKind().GroupKind())
+	spec := object.MapAt(workload.Object, append(path, "spec")...)
+	return id.Is(object.ServiceAccount) && spec["serviceAccountName"] == id.Name || slices.Contains(order.PodInputs(id.Namespace, spec), id)
 }
 
 // definedBy returns the name of the CRD behind a kind, or "".

@@ -62,6 +62,9 @@ func (r *record) inSync(meta *metav1.ObjectMeta) inventory.Entry {
 		e.Failure = ""
 		e.Unfinished = false
 	}
+	if !e.Is(object.StatefulSet) {
+		e.Replacement = nil // Only a StatefulSet can have pods that it does not take over by itself.
+	}
 	e.UID = meta.UID
 	e.Digest = r.wanted.digest
 	e.ResourceVersion = meta.ResourceVersion
@@ -80,6 +83,9 @@ func (r *record) inSync(meta *metav1.ObjectMeta) inventory.Entry {
 func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta) inventory.Entry {
 	r := w.record
 	rewritten := fields.Rewritten(w.Content, stored.Object)
+	if !object.Builtin(w.Resource.Group) {
+		rewritten = append(rewritten, fields.Filled(w.Content, stored.Object)...)
+	}
 	if r.predicted != nil && stored.GetGeneration() == r.predicted.GetGeneration() {
 		// A webhook that acts on real writes only may also add to an atomic value.
 		for _, c := range fields.Changes(r.predicted.Object, stored.Object) {
@@ -121,6 +127,10 @@ func (p *pass) recordChanges() {
 		if d.Action == Unchanged && !p.Inventory.Has(d.entry) {
 			changes.Set = append(changes.Set, d.entry)
 		}
+		// It is not ours to put back, and so is not missing.
+		if _, recorded := p.Inventory.Get(d.ID); recorded && d.Action == Skip && d.wanted.handsOff != "" && d.Live == nil {
+			changes.Delete = append(changes.Delete, d.ID)
+		}
 	}
 	for _, d := range p.prunes {
 		if d.Action == Release {
@@ -129,7 +139,7 @@ func (p *pass) recordChanges() {
 	}
 	for _, job := range p.plan.Work {
 		switch s := job.Step; {
-		case s == nil || s.Cause == Implied:
+		case s == nil || s.Cause == Implied || s.Action == Prune:
 		case s.Task != nil:
 			p.plan.SaveFirst = p.plan.SaveFirst || s.Task.NeedsSavedState
 		default:
@@ -152,7 +162,9 @@ func announce(s *Step, inv *inventory.Inventory) (_ inventory.Entry, needed bool
 		return e, needed
 	}
 	next := s.Write.record.entry
-	return inventory.Entry{ID: s.ID, Version: next.Version, Rank: next.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked}, true
+	return inventory.Entry{
+		ID: s.ID, Version: next.Version, Rank: next.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked, Replacement: next.Replacement,
+	}, true
 }
 
 // written reports whether the bundle has applied an object: the inventory says

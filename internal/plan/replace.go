@@ -3,52 +3,30 @@ package plan
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
-// immutablePhrases are how validation says that a valid value cannot be changed to.
-var immutablePhrases = []string{
-	"immutable", "may not change", "may not be changed", "cannot change", "cannot be changed",
-	"updates to statefulset spec", "may not add or remove containers", "updates to parameters are forbidden",
-	"updates to provisioner are forbidden", "updates to reclaimpolicy are forbidden",
-}
-
-func immutableCause(c metav1.StatusCause) bool {
-	verdict := strings.ToLower(c.Message)
-	// An invalid value is quoted first, and may hold any words.
-	if end := strings.LastIndex(verdict, `": `); c.Type == metav1.CauseTypeFieldValueInvalid && end >= 0 {
-		verdict = verdict[end:]
-	}
-	return slices.ContainsFunc(immutablePhrases, func(phrase string) bool { return strings.Contains(verdict, phrase) })
-}
-
-// immutableError names the fields only: the server's message quotes whole structs.
-func immutableError(err error) error {
-	var names []string
-	for _, c := range causes(err) {
-		if immutableCause(c) && !slices.Contains(names, c.Field) {
-			names = append(names, c.Field)
-		}
-	}
-	return fmt.Errorf("%s is immutable, and git changes it", strings.Join(names, ", "))
-}
-
-// rejected handles an update that the server refuses: a replacement may still do.
+// rejected handles an update that cannot be made: a replacement may still do.
 func (p *pass) rejected(ctx context.Context, d *draft, before *unstructured.Unstructured, err error) {
 	d.Err = err
 	d.refused = new(d.request)
-	if !slices.ContainsFunc(causes(err), immutableCause) {
+	immutable := p.immutable(ctx, d, before, err)
+	if immutable == nil {
 		return
 	}
-	d.Err = d.irreplaceable(err)
+	d.Err = d.irreplaceable(immutable)
 	switch {
 	case d.Cause == Repair && d.Live.UID == d.entry.UID:
 		// Git is the same and the field cannot have changed: a webhook rewrote it at creation.
@@ -63,20 +41,30 @@ func (p *pass) rejected(ctx context.Context, d *draft, before *unstructured.Unst
 	case d.Cause == Repair && p.options.ReportDrift:
 		d.reportDrift("someone has made it anew, with other immutable fields")
 	case d.Cause == FromGit && d.entry.Digest == "" && d.ID.Is(object.Job):
-		d.Err = problem.Hint(immutableError(err), "the inventory does not say what this Job ran for; delete the Job to have it run again")
+		d.Err = problem.Hint(immutable, "the inventory does not say what this Job ran for; delete the Job to have it run again")
 	default:
 		d.request = write.Request{Bundle: p.name, Resource: d.Resource, Content: p.successor(ctx, d, before)}
 		d.Err = p.replaceable(ctx, d, before)
 		if d.Err == nil {
-			d.replace()
-			d.entry.Rules = ""
+			d.replace(before)
 		}
 	}
 }
 
-func (s *Step) replace() {
-	s.Action = Replace
-	_, s.Preview.Restarts = object.PodTemplatePath(s.ID.GroupKind())
+// replace has the object deleted and created again, with as little as possible going with it.
+func (d *draft) replace(before *unstructured.Unstructured) {
+	d.Action = Replace
+	d.entry.Rules = ""
+	d.entry.Dropped = nil
+	next := predict.Normalize(d.request.Body())
+	d.Preview.Restarts = replacementRestarts(d.ID, before, next)
+	if _, adopts := object.Adopted(d.ID.GroupKind()); adopts {
+		d.succeed(before, next)
+	} else if !object.Builtin(d.ID.Group) {
+		// What an operator has made for it may hold data.
+		d.removal = LeaveDependents
+		d.entry.Replacement = &inventory.Replacement{}
+	}
 }
 
 // successor returns the object that replaces before: git's, at the size that an autoscaler chose.
@@ -92,17 +80,28 @@ func (p *pass) successor(ctx context.Context, d *draft, before *unstructured.Uns
 
 // irreplaceable returns why a change to an immutable field is refused, or nil if
 // the object may be deleted and created again.
-func (s *Step) irreplaceable(invalid error) error {
-	err := immutableError(invalid)
+func (s *Step) irreplaceable(immutable error) error {
 	// Only a new content runs a Job again; one that is being taken over may be mid-run.
 	rerun := s.ID.Is(object.Job) && s.Cause == FromGit
 	switch {
 	case holdsData(s.ID):
-		return problem.Hint(err, "a %s is never replaced, since its data would go with it: undo the change, or move the data and delete it yourself", s.ID.Kind)
-	case !rerun && object.Annotation(s.Object.Object, object.ReplaceAnnotation) != "true":
-		return problem.Hint(err, `undo the change, or annotate the object with %s: "true" to have it deleted and created again`, object.ReplaceAnnotation)
+		return problem.Hint(immutable, "a %s is never replaced, since its data would go with it: undo the change, or move the data and delete it yourself", s.ID.Kind)
+	case !rerun && !s.mayReplace():
+		return problem.Hint(immutable, "undo the change, or have the object deleted and created again: annotate it in git with %s: \"true\", "+
+			"or give its bundle in evenkeel.yaml %s", object.ReplaceAnnotation, replacePatch(s.ID))
 	}
 	return nil
+}
+
+func (s *Step) mayReplace() bool { return owner.MayReplace(owner.Marks(s.Object.Unstructured), s.Live) }
+
+// replacePatch returns the config that gives an object the replace annotation, on one line.
+func replacePatch(id object.ID) string {
+	target := fmt.Sprintf("kind: %s, name: %q", id.Kind, regexp.QuoteMeta(id.Name))
+	if id.Namespace != "" {
+		target += fmt.Sprintf(", namespace: %q", id.Namespace)
+	}
+	return fmt.Sprintf(`patches: [{target: {%s}, patch: 'metadata: {annotations: {%s: "true"}}'}]`, target, object.ReplaceAnnotation)
 }
 
 // replaceable returns why the new object could not be created once the old is gone.

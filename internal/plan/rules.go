@@ -9,16 +9,18 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
-// ignoreRules returns the rules that an object's annotation and its bundle's config give it.
+// ignoreRules returns the rules that an object's marks and its bundle's config give it.
 func ignoreRules(id object.ID, m object.Map, configured []config.Ignore) ([]fields.Rule, error) {
 	paths, err := fields.ParsePatterns(object.Annotation(m, object.IgnoreAnnotation))
 	if err != nil {
@@ -27,6 +29,9 @@ func ignoreRules(id object.ID, m object.Map, configured []config.Ignore) ([]fiel
 	var rules []fields.Rule
 	for _, path := range paths {
 		rules = append(rules, fields.Rule{Path: path})
+	}
+	if owner.CreateOnly(owner.Marks(&unstructured.Unstructured{Object: m})) {
+		rules = append(rules, fields.Rule{Path: fields.Field("*")})
 	}
 	matches := func(pattern, text string) bool { return pattern == "" || fields.Glob(pattern, text) }
 	for _, c := range configured {

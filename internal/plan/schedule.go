@@ -29,6 +29,8 @@ type scheduler struct {
 	ownWait map[int]error
 	// firstPrune is what is to be pruned before anything is applied.
 	firstPrune *draft
+	// obstacles are the prunes of policies that refuse git's changes.
+	obstacles []*draft
 }
 
 // schedule fills the plan's Work, and gives each other pending step its Err.
@@ -58,6 +60,7 @@ func (p *pass) schedule(ctx context.Context) error {
 		}
 	}
 	sc.placeTasks(ctx)
+	sc.retirePolicies()
 	return nil
 }
 
@@ -72,7 +75,12 @@ func (sc *scheduler) enqueue(d *draft) {
 
 // gate returns what all of git's changes wait for.
 func (sc *scheduler) gate() error {
-	if err := sc.Gate(); err != nil || sc.firstPrune == nil {
+	err := sc.Gate()
+	if sc.gated && err == nil {
+		sc.changedAt = sc.now
+	}
+	sc.gated = err != nil
+	if err != nil || sc.firstPrune == nil {
 		return err
 	}
 	return problem.Waitf("waits for %s to be pruned", sc.firstPrune.ID)
@@ -109,7 +117,15 @@ func (sc *scheduler) objectErr(ctx context.Context, i int) error {
 	if first := sc.askedTooEarly(i, func(*unstructured.Unstructured) bool { return sc.gate() != nil }); first != nil {
 		return cmp.Or(wait, problem.Waitf("waits for %s", first))
 	}
+	if policy := sc.relaxing(d); policy != nil {
+		if policy.Action == Prune {
+			sc.obstacles = append(sc.obstacles, policy)
+		}
+		return cmp.Or(wait, problem.Waitf("waits for %s, which refuses it, and which this commit changes too", policy.ID))
+	}
 	switch {
+	case sc.denialOf(d) != nil && sc.gate() != nil:
+		return wait
 	case d.Err == nil:
 		return wait
 	case d.beingDeleted():
@@ -134,6 +150,9 @@ func (sc *scheduler) objectWait(ctx context.Context, i int) error {
 			wait = Behind(d.behind.Err, d.behind.ID.String())
 		}
 		wait = cmp.Or(wait, sc.gate())
+		if wait == nil {
+			wait = sc.awaitEndpoints(ctx, d)
+		}
 	}
 	if sc.spared[i] != nil {
 		sc.ownWait[i] = wait

@@ -67,7 +67,7 @@ func (p *pass) wantedShares(d *draft) owner.Shares {
 // reports whether there is one. The next pass finds it no longer ours to prune,
 // unless no other bundle ships it.
 func (p *pass) leaveShared(d *draft) bool {
-	if !d.ID.Is(object.CRD) || d.Live.Annotations[object.PausedAnnotation] == "true" {
+	if !d.ID.Is(object.CRD) || owner.LeftAlone(d.Live) != "" {
 		return false
 	}
 	others := owner.SharesOf(d.Live)

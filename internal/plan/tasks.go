@@ -196,7 +196,7 @@ func (sc *scheduler) taskWait(ctx context.Context, t *draft) error {
 	}
 	if t.Task.NeedsLatestSource {
 		if err := sc.Latest(t.plannedAt); err != nil {
-			return attempted{err}
+			return attempted{error: err}
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -36,8 +37,9 @@ func (p *pass) intents() func(object.ID, *metav1.ObjectMeta) (migrate.Intent, bo
 		if name := meta.Labels[object.BundleLabel]; owner.Applied(meta, name) {
 			intent.Managers = []string{object.Manager(name)}
 		}
-		paused := meta.Annotations[object.PausedAnnotation] == "true"
-		return intent, (stays || pruned[id]) && len(intent.Managers) > 0 && !paused
+		marks := owner.Marks(&unstructured.Unstructured{Object: next})
+		unwritten := owner.LeftAlone(meta) != "" || owner.HandsOffMark(marks) != "" || owner.CreateOnly(marks)
+		return intent, (stays || pruned[id]) && len(intent.Managers) > 0 && !unwritten
 	}
 }
 

@@ -49,14 +49,16 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 		d.fail(found.Err)
 	case p.blind() && d.Live != nil && (recorded.Masked || recorded.UID == ""):
 		d.decide(Unknown, "may hold a value from a Secret that may not be read, and is not compared")
-	case d.Live != nil && d.Live.Annotations[object.PausedAnnotation] == "true":
-		d.decide(Skip, "is paused by "+object.PausedAnnotation+", and left alone")
-		p.lookAgain(d, time.Minute)
+	case d.leftAlone() != "":
+		d.decide(Skip, "is "+d.leftAlone()+", and left alone")
+		if w.handsOff == "" {
+			p.lookAgain(d, time.Minute)
+		}
 	case kindErr != nil:
 		p.unserved(d, kindErr)
 	case d.Live == nil:
 		p.absent(d, recorded)
-		return d.Action == Create && d.Err == nil
+		return d.Action.Writes() && d.Err == nil
 	case d.Live.DeletionTimestamp != nil:
 		d.Action = Create
 		d.Err = terminating(d.Live)
@@ -66,6 +68,16 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 	}
 	return false
 }
+
+// leftAlone returns why an object must not be written, to follow "is", or "".
+func (d *draft) leftAlone() string {
+	if d.wanted.handsOff != "" {
+		return "marked " + d.wanted.handsOff
+	}
+	return owner.LeftAlone(d.Live)
+}
+
+func (d *draft) createOnly() bool { return owner.CreateOnly(owner.Marks(d.Object.Unstructured)) }
 
 // lookAgain polls an object that lacks our label, and that no watch therefore follows.
 func (p *pass) lookAgain(d *draft, after time.Duration) {
@@ -98,6 +110,9 @@ func (p *pass) unserved(d *draft, err error) {
 func (p *pass) absent(d *draft, recorded inventory.Entry) {
 	switch {
 	case hasRun(recorded, d.wanted):
+	case recorded.Replacement != nil && recorded.UID == "":
+		d.Action = Replace // The old object is gone, and its pods wait for the new one.
+		d.Note = recorded.Replacement.Note
 	case d.Cause == Repair && p.options.ReportDrift:
 		d.reportDrift("it was deleted")
 	default:

@@ -103,7 +103,7 @@ func (p *pass) addMigration(crd *draft, m migration, rest []*draft, leads bool) 
 	if t.Refusal != nil {
 		// It rests on the objects' values, which no watch follows.
 		step.version = m.basis
-		step.Err = attempted{t.Refusal}
+		step.Err = attempted{error: t.Refusal}
 	}
 	return step
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fight"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
@@ -157,7 +158,7 @@ func (r reader) addObjects(ctx context.Context, b *Bundle, inv *inventory.Invent
 			b.cannotJudge(fmt.Sprintf("%s cannot be read: %v", e.ID, found.Err))
 		case found.Meta == nil && !e.Ran():
 			b.addUnready(e.ID, "is missing")
-		case found.Meta != nil && found.Meta.Annotations[object.PausedAnnotation] == "true":
+		case owner.LeftAlone(found.Meta) != "":
 			b.Paused = append(b.Paused, e.ID)
 		default:
 			verdict := checker.Ours(ctx, inv.Ready, refs[i], asFound(e, found.Meta))

@@ -25,7 +25,8 @@ func TestReplace(t *testing.T) {
 	e.Repo.Commit(files{"web.yaml": annotated(moved, replace) + "      restartPolicy: Never\n", "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace), "claim.yaml": annotated(claim, replace)})
 	e.Sync().Exit(2).Wrote(0).Says("restartPolicy")
 	e.Repo.Commit(files{"web.yaml": annotated(moved, replace), "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace) + "  clusterIP: None\n"})
-	e.Sync("--wait=false").Exit(0).Wrote(4).Says("Deployment/web replaced", "Service/s replaced")
+	// Each is deleted and created, and the Deployment's ReplicaSet is handed on.
+	e.Sync("--wait=false").Exit(0).Wrote(5).Says("Deployment/web replaced", "Service/s replaced")
 	if e.Get("Deployment/web").GetUID() == uid {
 		t.Error("web was not replaced")
 	}

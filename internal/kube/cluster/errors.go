@@ -25,12 +25,24 @@ func Transient(err error) bool {
 	if errors.As(err, &status) {
 		s := status.Status()
 		// The server answers 500 to an apply that does not fit the schema.
-		if strings.Contains(s.Message, "failed to create typed patch object") {
+		if strings.Contains(s.Message, "failed to create typed patch object") || TooLarge(err) {
 			return false
 		}
 		return s.Code == http.StatusTooManyRequests || s.Code >= http.StatusInternalServerError
 	}
 	return errors.Is(err, ErrUnreadable) || Unreachable(err)
+}
+
+// TooLarge reports whether err says that an object is too large to be stored. Only
+// the API server's own limit gives a 413: those of etcd and of its client give a 500.
+func TooLarge(err error) bool {
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) {
+		return false
+	}
+	message := status.Status().Message
+	return apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.HasSuffix(message, "etcdserver: request is too large") || strings.Contains(message, "trying to send message larger than max")
 }
 
 // Unreachable reports whether err is the loss of a connection or of a response.

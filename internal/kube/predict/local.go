@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/validate"
@@ -42,9 +41,11 @@ func (l *Local) Apply(ctx context.Context, live, desired *unstructured.Unstructu
 		return nil, err
 	}
 	kind := desired.GroupVersionKind()
-	errs := Immutable(live, merged)
+	errs := slices.Concat(Immutable(live, merged), crowded(merged))
 	if !object.Builtin(kind.Group) && !reflect.DeepEqual(content(live), content(merged)) {
-		errs = append(errs, l.checkCustom(ctx, live, merged)...)
+		if s := l.custom(ctx, kind); s != nil {
+			errs = append(errs, s.Check(ctx, merged.Object, live.Object)...)
+		}
 	}
 	if len(errs) > 0 {
 		return nil, apierrors.NewInvalid(kind.GroupKind(), live.GetName(), errs)
@@ -63,7 +64,7 @@ func (l *Local) merge(ctx context.Context, live, desired *unstructured.Unstructu
 	if live.GroupVersionKind() != kind {
 		return nil, fmt.Errorf("cannot compare %s with an object read as %s", desired.GetAPIVersion(), live.GetAPIVersion())
 	}
-	g, err := l.groups.get(kind.GroupVersion(), func() (*group, error) { return readGroup(ctx, l.cluster, kind.GroupVersion()) })
+	g, err := l.group(ctx, kind)
 	if err != nil {
 		return nil, err
 	}
@@ -122,11 +123,10 @@ func keepEmptied(desired, merged object.Map) {
 	}
 }
 
-// checkCustom applies the live CRD's rules, which is where custom resources
-// declare immutable fields. A CRD that cannot be read has none that we know of.
-func (l *Local) checkCustom(ctx context.Context, live, merged *unstructured.Unstructured) field.ErrorList {
-	kind := live.GroupVersionKind()
-	s, err := l.crds.get(kind, func() (*validate.Schema, error) {
+// custom returns the live CRD's rules, which is where custom resources declare
+// immutable fields. It is nil for a CRD that cannot be read.
+func (l *Local) custom(ctx context.Context, kind schema.GroupVersionKind) *validate.Schema {
+	s, _ := l.crds.get(kind, func() (*validate.Schema, error) {
 		r, err := l.cluster.Resource(ctx, kind.GroupKind(), kind.Version)
 		if err != nil {
 			return nil, err
@@ -137,10 +137,7 @@ func (l *Local) checkCustom(ctx context.Context, live, merged *unstructured.Unst
 		}
 		return validate.Compile(crd, kind.Version)
 	})
-	if err != nil || s == nil {
-		return nil
-	}
-	return s.Check(ctx, merged.Object, live.Object)
+	return s
 }
 
 // updateMetadata sets the generation and the managers' times as the server does.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -86,22 +85,14 @@ func (g *group) setDefaults(u *unstructured.Unstructured) {
 // fillDefaults gives the absent fields of value their defaults from s, and drops
 // the nulls that s does not allow.
 func (g *group) fillDefaults(value any, s *spec.Schema) {
+	s = g.resolve(s)
 	if s == nil {
-		return
-	}
-	if len(s.AllOf) == 1 && s.AllOf[0].Ref.String() != "" {
-		s = &s.AllOf[0]
-	}
-	if ref := s.Ref.String(); ref != "" {
-		g.fillDefaults(value, g.models[path.Base(ref)])
 		return
 	}
 	switch v := value.(type) {
 	case []any:
-		if s.Items != nil {
-			for _, item := range v {
-				g.fillDefaults(item, s.Items.Schema)
-			}
+		for _, item := range v {
+			g.fillDefaults(item, g.items(s))
 		}
 	case object.Map:
 		for name, property := range s.Properties {

@@ -2,10 +2,13 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 )
@@ -30,8 +34,10 @@ type Request struct {
 	Live *metav1.ObjectMeta
 	// Pinned makes Live's resourceVersion a precondition too, for Content that repeats live values.
 	Pinned bool
-	// Switch is a merge patch that must come first, because an apply cannot clear
-	// fields that someone else owns or that the server defaulted.
+	// Claim are fields of Live that the apply is to remove, although someone else
+	// owns them or the server defaulted them. See fields.Claim.
+	Claim []fields.Spot
+	// Switch is a merge patch that must come first, because an apply cannot empty a map.
 	Switch object.Map
 	// TakeOver removes the field managers and marks of those who applied the object
 	// before, so that a field that git drops leaves the cluster. See owner.Handover.
@@ -65,7 +71,47 @@ func (r Request) Manager() string {
 	return object.Manager(r.Bundle)
 }
 
-// DryRun returns what the server would store, leaving Switch aside.
+// Claiming returns the request with more claims.
+func (r Request) Claiming(spots ...fields.Spot) Request {
+	r.Claim = slices.Concat(r.Claim, spots)
+	return r
+}
+
+// Claimed returns the live object as the request's claims leave it.
+func (r Request) Claimed(live *unstructured.Unstructured) *unstructured.Unstructured {
+	if len(r.Claim) == 0 {
+		return live
+	}
+	live = live.DeepCopy()
+	live.SetManagedFields(fields.Claim(live.GetManagedFields(), r.Manager(), live.GetAPIVersion(), r.Claim))
+	return live
+}
+
+// DryChange returns what the server would store if the object went from one state to
+// another. It keeps the managedFields of the second, since a patch owns otherwise than an apply.
+func (r Request) DryChange(ctx context.Context, c *cluster.Cluster, from, to *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	target := to.DeepCopy()
+	target.SetManagedFields(from.GetManagedFields())
+	target.SetGeneration(from.GetGeneration())
+	original, fromErr := from.MarshalJSON()
+	modified, toErr := target.MarshalJSON()
+	if err := cmp.Or(fromErr, toErr); err != nil {
+		return nil, err
+	}
+	patch, err := jsonpatch.CreateMergePatch(original, modified)
+	if err != nil {
+		return nil, err
+	}
+	client, name := r.client(c)
+	options := metav1.PatchOptions{FieldManager: r.Manager(), FieldValidation: metav1.FieldValidationStrict, DryRun: []string{metav1.DryRunAll}}
+	stored, err := client.Patch(ctx, name, types.MergePatchType, patch, options)
+	if err == nil {
+		stored.SetManagedFields(to.GetManagedFields())
+	}
+	return stored, err
+}
+
+// DryRun returns what the server would store, leaving Claim and Switch aside.
 func (r Request) DryRun(ctx context.Context, c *cluster.Cluster) (*unstructured.Unstructured, error) {
 	client, name := r.client(c)
 	return client.Apply(ctx, name, r.Body(), metav1.ApplyOptions{FieldManager: r.Manager(), Force: true, DryRun: []string{metav1.DryRunAll}})
@@ -105,6 +151,21 @@ func (r Request) Apply(ctx context.Context, c *cluster.Cluster) (*unstructured.U
 	return r.handOver(ctx, client, stored)
 }
 
+// Insist is Apply, made again on a fresh reading of the object for as long as it conflicts.
+func (r Request) Insist(ctx context.Context, c *cluster.Cluster) (stored *unstructured.Unstructured, err error) {
+	client, name := r.client(c)
+	err = retry.RetryOnConflict(handoverRetry, func() error {
+		current, err := client.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		r.Live = Metadata(current)
+		stored, err = r.Apply(ctx, c)
+		return err
+	})
+	return stored, err
+}
+
 // handoverRetry has no pauses: a conflict means that a controller has just written
 // the object, and the patch is most likely to land right after a fresh read.
 var handoverRetry = wait.Backoff{Steps: 10}
@@ -134,15 +195,23 @@ func (r Request) handOver(ctx context.Context, client dynamic.ResourceInterface,
 // prepare makes the patches that come before the apply, and returns the resourceVersion after them.
 func (r Request) prepare(ctx context.Context, client dynamic.ResourceInterface, inherits bool) (string, error) {
 	version := r.Live.ResourceVersion
+	managers := r.Live.ManagedFields
 	send := func(patch []byte) error {
 		patched, err := client.Patch(ctx, r.Live.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: object.Manager(r.Bundle)})
 		if err == nil {
 			version = patched.GetResourceVersion()
+			managers = patched.GetManagedFields()
 		}
 		return err
 	}
 	if patch := owner.Handover(r.Resource.Group, r.Live, r.Bundle); patch != nil && r.TakeOver && inherits {
 		if err := send(patch); err != nil {
+			return "", err
+		}
+	}
+	if len(r.Claim) > 0 {
+		claimed := fields.Claim(managers, object.Manager(r.Bundle), r.Resource.GroupVersion().String(), r.Claim)
+		if err := send(owner.SetManagers(version, claimed)); err != nil {
 			return "", err
 		}
 	}

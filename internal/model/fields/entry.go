@@ -25,12 +25,7 @@ func setOf(e metav1.ManagedFieldsEntry) (*fieldpath.Set, bool) {
 // EntryOwns reports whether a managedFields entry lists the field that names lead
 // to, or something under it. Each call parses the entry, so make cheaper checks first.
 func EntryOwns(e metav1.ManagedFieldsEntry, names ...string) bool {
-	set, _ := setOf(e)
-	at := cursor{children: set}
-	for _, name := range names {
-		at = at.field(name)
-	}
-	return at.owned()
+	return entryCursor(e).along(SpotAt(names...)).owned()
 }
 
 // EntryPart returns the part of m that a managedFields entry lists, which shares

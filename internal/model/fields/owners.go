@@ -85,16 +85,21 @@ func (o Owners) Leaves(manager string) []Pattern {
 			case e.FieldName != nil:
 				path = append(path, segment{name: *e.FieldName})
 			case e.Key != nil:
-				s := segment{item: true, index: -1}
-				for _, f := range *e.Key {
-					s.keys = append(s.keys, key{f.Name, strings.Trim(value.ToString(f.Value), `"`)})
-				}
-				path = append(path, s)
+				path = append(path, keyed(*e.Key))
 			}
 		}
 		paths = append(paths, path)
 	})
 	return paths
+}
+
+// keyed returns the segment of the list item that has a key.
+func keyed(fields value.FieldList) segment {
+	s := segment{item: true, index: -1}
+	for _, f := range fields {
+		s.keys = append(s.keys, key{f.Name, strings.Trim(value.ToString(f.Value), `"`)})
+	}
+	return s
 }
 
 func (o Owners) union() *fieldpath.Set {

@@ -38,6 +38,7 @@ var (
 	Service            = schema.GroupKind{Kind: "Service"}
 	ServiceAccount     = schema.GroupKind{Kind: "ServiceAccount"}
 	StatefulSet        = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
+	ValidatingBinding  = schema.GroupKind{Group: admissionGroup, Kind: "ValidatingAdmissionPolicyBinding"}
 	ValidatingPolicy   = schema.GroupKind{Group: admissionGroup, Kind: "ValidatingAdmissionPolicy"}
 	ValidatingWebhooks = schema.GroupKind{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration"}
 	Volume             = schema.GroupKind{Kind: "PersistentVolume"}
@@ -108,4 +109,16 @@ func PodTemplatePath(kind schema.GroupKind) (path []string, ok bool) {
 		return []string{"spec", "jobTemplate", "spec", "template"}, true
 	}
 	return nil, false
+}
+
+// Adopted returns the kind that a workload's controller takes over when nobody owns
+// it and its labels match. ok is false for any other kind.
+func Adopted(workload schema.GroupKind) (kind schema.GroupKind, ok bool) {
+	switch workload {
+	case Deployment:
+		return ReplicaSet, true
+	case StatefulSet, DaemonSet, ReplicaSet:
+		return Pod, true
+	}
+	return schema.GroupKind{}, false
 }

@@ -60,8 +60,7 @@ func Handover(group string, meta *metav1.ObjectMeta, bundle string) []byte {
 		switch {
 		case e.Manager == predecessor && e.Operation == metav1.ManagedFieldsOperationApply:
 			e.Manager = manager
-		case e.Subresource == "" && (slices.Contains(appliers, e.Manager) || strings.HasPrefix(e.Manager, object.ManagerPrefix)),
-			slices.ContainsFunc(neighbours, func(n neighbour) bool { return n.applied(group, e) }):
+		case earlierApplier(group, e):
 			continue
 		}
 		entries = append(entries, e)
@@ -70,6 +69,22 @@ func Handover(group string, meta *metav1.ObjectMeta, bundle string) []byte {
 		return nil
 	}
 	return metadataPatch(patchedMetadata{meta.ResourceVersion, labels, annotations, entries})
+}
+
+func earlierApplier(group string, e metav1.ManagedFieldsEntry) bool {
+	return e.Subresource == "" && (slices.Contains(appliers, e.Manager) || strings.HasPrefix(e.Manager, object.ManagerPrefix)) ||
+		slices.ContainsFunc(neighbours, func(n neighbour) bool { return n.applied(group, e) })
+}
+
+// Superseded reports whether an entry stands for no wish of its own where git has set
+// the same field: it is an earlier applier's, or a person's edit that git took up.
+func Superseded(group string, e metav1.ManagedFieldsEntry) bool {
+	return earlierApplier(group, e) || e.Subresource == "" && Kubectl(e.Manager)
+}
+
+// SetManagers returns the merge patch that replaces an object's managedFields, if it is still at a version.
+func SetManagers(resourceVersion string, entries []metav1.ManagedFieldsEntry) []byte {
+	return metadataPatch(patchedMetadata{ResourceVersion: resourceVersion, ManagedFields: entries})
 }
 
 // LetGo returns the merge patch after which no bundle claims the object.

@@ -146,25 +146,3 @@ func fromGit(meta *metav1.ObjectMeta, bundle, field, key string) bool {
 
 // Kubectl reports whether a field manager is a person's kubectl.
 func Kubectl(manager string) bool { return strings.HasPrefix(manager, "kubectl") }
-
-// KeepMark returns the label or annotation that says never to prune the object, or "".
-func KeepMark(meta *metav1.ObjectMeta) string {
-	for _, mark := range []struct{ key, value string }{
-		{object.PruneAnnotation, "false"},
-		{"helm.sh/resource-policy", "keep"},
-		{"kustomize.toolkit.fluxcd.io/prune", "disabled"},
-		{"kustomize.toolkit.fluxcd.io/reconcile", "disabled"},
-		{"kustomize.toolkit.fluxcd.io/ssa", "ignore"},
-		{"argocd.argoproj.io/sync-options", "Prune=false"},
-		{"argocd.argoproj.io/sync-options", "Prune=confirm"},
-		{"argocd.argoproj.io/sync-options", "Delete=false"},
-		{"argocd.argoproj.io/sync-options", "Delete=confirm"},
-	} {
-		for _, value := range append(strings.Split(meta.Annotations[mark.key], ","), meta.Labels[mark.key]) {
-			if strings.EqualFold(strings.TrimSpace(value), mark.value) {
-				return mark.key + ": " + mark.value
-			}
-		}
-	}
-	return ""
-}

@@ -31,6 +31,7 @@ const (
 	Migration   Kind = "migration"
 	Generated   Kind = "generated-values"
 	Hook        Kind = "hook"
+	Restart     Kind = "restart"
 	Share       Kind = "share"
 	Webhook     Kind = "webhook"
 )

@@ -22,7 +22,7 @@ func Object(u *unstructured.Unstructured) (*unstructured.Unstructured, []string,
 	id := object.IDOf(u)
 	d := &draft{Map: u.Object}
 	// Applying null resets a field, and owns it. In a schema or a custom resource, null can be a value.
-	if object.Builtin(id.Group) && !id.Is(object.CRD) && hasNull(d.Map) {
+	if object.Builtin(id.Group) && !id.Is(object.CRD) && HasNull(d.Map) {
 		dropNulls(d.edit())
 	}
 	var err error
@@ -65,16 +65,17 @@ func (d *draft) edit() object.Map {
 	return d.Map
 }
 
-func hasNull(v any) bool {
+// HasNull reports whether a key of any map in v has no value.
+func HasNull(v any) bool {
 	switch v := v.(type) {
 	case object.Map:
 		for _, child := range v {
-			if child == nil || hasNull(child) {
+			if child == nil || HasNull(child) {
 				return true
 			}
 		}
 	case []any:
-		return slices.ContainsFunc(v, hasNull)
+		return slices.ContainsFunc(v, HasNull)
 	}
 	return false
 }

@@ -85,6 +85,10 @@ type Entry struct {
 	// Rewritten maps each field that the server stored differently from how it
 	// was sent to a digest of the stored value.
 	Rewritten map[string]string `json:"rewritten,omitempty"`
+	// Dropped has the paths of values that have left git, and not the object.
+	Dropped []string `json:"dropped,omitempty"`
+	// Replacement is set from before the object is deleted until its successor has taken over.
+	Replacement *Replacement `json:"replacement,omitempty"`
 
 	Fights []fight.Fight `json:"fights,omitempty"`
 	// Masked is set if the live object may hold a chart's secret values.
@@ -95,6 +99,14 @@ type Entry struct {
 	Failure string `json:"failure,omitempty"`
 	// Expires is set on a Job that removes itself.
 	Expires bool `json:"expires,omitempty"`
+}
+
+// Replacement is what must be known of an object that has been deleted to be created again.
+type Replacement struct {
+	// Selector finds the pods or ReplicaSets that a workload has left, if its successor selects others.
+	Selector string `json:"selector,omitempty"`
+	// Note is what to tell the user once it is replaced.
+	Note string `json:"note,omitempty"`
 }
 
 // Ran reports whether the entry is of a Job that need not be created again. One

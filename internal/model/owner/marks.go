@@ -1,0 +1,80 @@
+package owner
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+)
+
+// mark is a label or annotation by which an object's author tells a tool how to treat it.
+type mark struct{ key, value string }
+
+const (
+	fluxPrefix  = "kustomize.toolkit.fluxcd.io/"
+	argoOptions = "argocd.argoproj.io/sync-options"
+)
+
+var (
+	handsOffMarks = []mark{{fluxPrefix + "reconcile", "disabled"}, {fluxPrefix + "ssa", "ignore"}}
+	keepMarks     = append([]mark{
+		{object.PruneAnnotation, "false"},
+		{"helm.sh/resource-policy", "keep"},
+		{fluxPrefix + "prune", "disabled"},
+		{argoOptions, "Prune=false"},
+		{argoOptions, "Prune=confirm"},
+		{argoOptions, "Delete=false"},
+		{argoOptions, "Delete=confirm"},
+	}, handsOffMarks...)
+)
+
+// find returns the first of the marks that meta has, or "". Case does not count, as in Flux.
+func find(meta *metav1.ObjectMeta, marks ...mark) string {
+	if meta == nil {
+		return ""
+	}
+	for _, m := range marks {
+		for value := range strings.SplitSeq(meta.Annotations[m.key]+","+meta.Labels[m.key], ",") {
+			if strings.EqualFold(strings.TrimSpace(value), m.value) {
+				return m.key + ": " + m.value
+			}
+		}
+	}
+	return ""
+}
+
+// Marks returns the labels and annotations of an object, for the questions below.
+func Marks(u *unstructured.Unstructured) *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{Labels: u.GetLabels(), Annotations: u.GetAnnotations()}
+}
+
+// KeepMark returns the label or annotation that says never to prune the object, or "".
+func KeepMark(meta *metav1.ObjectMeta) string { return find(meta, keepMarks...) }
+
+// HandsOffMark returns the mark by which Flux would not write the object, or "".
+func HandsOffMark(meta *metav1.ObjectMeta) string { return find(meta, handsOffMarks...) }
+
+// LeftAlone returns why an object in the cluster must not be written, to follow "is", or "".
+func LeftAlone(live *metav1.ObjectMeta) string {
+	if live != nil && live.Annotations[object.PausedAnnotation] == "true" {
+		return "paused by " + object.PausedAnnotation
+	}
+	if m := HandsOffMark(live); m != "" {
+		return "marked " + m
+	}
+	return ""
+}
+
+// CreateOnly reports whether git's object is marked to be created, and never changed.
+func CreateOnly(git *metav1.ObjectMeta) bool {
+	return find(git, mark{fluxPrefix + "ssa", "IfNotPresent"}) != ""
+}
+
+// MayReplace reports whether an object may be deleted and created again. Our own
+// annotation counts only in git; Flux's counts in the cluster too.
+func MayReplace(git, live *metav1.ObjectMeta) bool {
+	force := mark{fluxPrefix + "force", "enabled"}
+	return git.Annotations[object.ReplaceAnnotation] == "true" || find(git, force) != "" || find(live, force) != ""
+}
