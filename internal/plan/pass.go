@@ -98,7 +98,7 @@ func (p *pass) run(ctx context.Context, stages []stage) (*Plan, error) {
 			break
 		}
 		if err != nil {
-			return nil, err
+			return nil, p.lackOfRights(err)
 		}
 	}
 	return p.finish(), ctx.Err()

@@ -75,12 +75,7 @@ func (sc *scheduler) enqueue(d *draft) {
 
 // gate returns what all of git's changes wait for.
 func (sc *scheduler) gate() error {
-	err := sc.Gate()
-	if sc.gated && err == nil {
-		sc.changedAt = sc.now
-	}
-	sc.gated = err != nil
-	if err != nil || sc.firstPrune == nil {
+	if err := sc.askGate(); err != nil || sc.firstPrune == nil {
 		return err
 	}
 	return problem.Waitf("waits for %s to be pruned", sc.firstPrune.ID)
@@ -124,7 +119,7 @@ func (sc *scheduler) objectErr(ctx context.Context, i int) error {
 		return cmp.Or(wait, problem.Waitf("waits for %s, which refuses it, and which this commit changes too", policy.ID))
 	}
 	switch {
-	case sc.denialOf(d) != nil && sc.gate() != nil:
+	case sc.refusedTooEarly(d), sc.denialOf(d) != nil && sc.gate() != nil:
 		return wait
 	case d.Err == nil:
 		return wait

@@ -9,6 +9,8 @@ type standing struct {
 	elsewhere bool
 	// ready is set once the bundle is applied and healthy, and stuck if it will not be.
 	ready, stuck bool
+	// superseded is set if it is stuck only because the source has moved on.
+	superseded bool
 	// planned is set once it is known whether it has objects to delete (prunes),
 	// and whether some are custom resources.
 	planned, prunes, prunesCustom bool

@@ -99,10 +99,6 @@ func converge(ctx context.Context, w *worker, deadline time.Time) *Report {
 		r.add(fmt.Errorf("bundle %s %w", w.name, plan.ErrInterrupted))
 		r.State = r.state()
 	}
-	if !r.Converged() {
-		last.standing.stuck = true
-		w.board.post(w.name, last.standing)
-	}
 	last.explain(ctx)
 	passes.complete(r)
 	return r

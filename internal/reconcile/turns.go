@@ -27,13 +27,21 @@ func (t turns) dependencies() error {
 	for _, name := range t.rev.dependencies(t.bundle) {
 		s := t.standingOf(name)
 		if s.stuck && !s.ready {
-			return problem.Waitf("waits for bundle %s, %w", name, plan.ErrBehindFailure)
+			return s.behind("waits for bundle " + name)
 		}
 		if !s.ready && !t.completedElsewhere(name, s) {
 			return problem.Waitf("waits for bundle %s to be synced and healthy", name)
 		}
 	}
 	return nil
+}
+
+// behind returns a wait for a bundle that is stuck, which tells why it is.
+func (s standing) behind(wait string) error {
+	if s.superseded {
+		return problem.Waitf("%s, which waits to be fetched again: %w", wait, ErrSuperseded)
+	}
+	return problem.Waitf("%s, %w", wait, plan.ErrBehindFailure)
 }
 
 // completedElsewhere is for a bundle that this process does not work on. One that
@@ -71,7 +79,7 @@ func (t turns) pruning(p *plan.Plan) error {
 		}
 		what := "waits to be pruned after the objects of bundle " + name
 		if s.stuck {
-			return problem.Waitf("%s, %w", what, plan.ErrBehindFailure)
+			return s.behind(what)
 		}
 		return problem.Waitf("%s", what)
 	}

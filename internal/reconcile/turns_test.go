@@ -44,6 +44,10 @@ func TestDependencies(t *testing.T) {
 		{name: "an indirect one is not", want: waits},
 		{name: "an earlier sync does not count", completed: new("new"), want: waits},
 		{name: "stuck", base: standing{stuck: true}, want: "waits for bundle base, which is held by an error"},
+		{
+			name: "the source has moved on", base: standing{stuck: true, superseded: true},
+			want: "waits for bundle base, which waits to be fetched again: the source has a newer revision",
+		},
 		{name: "a replica has reached this revision", base: standing{elsewhere: true}, completed: new("new"), want: "<nil>"},
 		{name: "a replica is behind", base: standing{elsewhere: true}, completed: new("old"), want: waits},
 		{name: "left out, and once healthy", only: "app", completed: new("old"), want: "<nil>"},
