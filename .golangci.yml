@@ -162,6 +162,16 @@ linters:
             - github.com/evenkeel-dev/evenkeel/internal/plan
             - github.com/evenkeel-dev/evenkeel/internal/apply
             - github.com/evenkeel-dev/evenkeel/internal/status
+        events:
+          list-mode: lax
+          files: ["**/internal/events/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/evenkeel-dev/evenkeel/internal/model
+            - github.com/evenkeel-dev/evenkeel/internal/parallel
+            - github.com/evenkeel-dev/evenkeel/internal/kube
+            - github.com/evenkeel-dev/evenkeel/internal/state
+            - github.com/evenkeel-dev/evenkeel/internal/reconcile
         loop:
           list-mode: lax
           files: ["**/internal/loop/**", "!$test"]
@@ -170,6 +180,7 @@ linters:
             - github.com/evenkeel-dev/evenkeel/internal/model
             - github.com/evenkeel-dev/evenkeel/internal/parallel
             - github.com/evenkeel-dev/evenkeel/internal/loop
+            - github.com/evenkeel-dev/evenkeel/internal/events
             - github.com/evenkeel-dev/evenkeel/internal/kube
             - github.com/evenkeel-dev/evenkeel/internal/state
             - github.com/evenkeel-dev/evenkeel/internal/source

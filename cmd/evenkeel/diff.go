@@ -72,7 +72,7 @@ func (a *app) diffCluster(cmd *cobra.Command, args []string, from *sourceFlags, 
 	}
 	from.load.Assist = opts.Assist
 	var bundles []render.Bundle
-	c, err := from.fetch(a, cmd, args, func(f fetched) (err error) {
+	got, err := from.fetch(a, cmd, args, func(f fetched) (err error) {
 		if err := reconcile.CheckNamed(f.tree, from.load); err != nil {
 			return err
 		}
@@ -88,8 +88,8 @@ func (a *app) diffCluster(cmd *cobra.Command, args []string, from *sourceFlags, 
 	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(opts.Timeout, reconcile.DefaultTimeout))
 	defer cancel()
 	var options diff.Options
-	handoff.Put(&options, &reconcile.Request{Cluster: c, Options: opts})
-	p, err := diff.Compute(ctx, c.Config, bundles, options)
+	handoff.Put(&options, &reconcile.Request{Cluster: got.cluster, Options: opts})
+	p, err := diff.Compute(ctx, got.cluster.Config, bundles, options)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = problem.Hint(fmt.Errorf("comparing with the cluster: %w", err), "raise --timeout")
 	}

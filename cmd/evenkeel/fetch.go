@@ -11,31 +11,32 @@ import (
 
 // fetched is SOURCE as it is now, and the cluster that it is for.
 type fetched struct {
-	cluster *cluster.Cluster
-	source  *source.Source
-	tree    *source.Tree
+	cluster  *cluster.Cluster
+	source   *source.Source
+	tree     *source.Tree
+	rendered bool
 }
 
 // fetch fetches SOURCE and hands it to render, and checks meanwhile that the cluster answers.
-func (s *sourceFlags) fetch(a *app, cmd *cobra.Command, args []string, render func(fetched) error) (*cluster.Cluster, error) {
-	c, err := a.dial(a.warn)
-	if err != nil {
-		return nil, err
+// With an error, it returns as much as it had by then.
+func (s *sourceFlags) fetch(a *app, cmd *cobra.Command, args []string, render func(fetched) error) (f fetched, err error) {
+	if f.cluster, err = a.dial(a.warn); err != nil {
+		return f, err
 	}
-	src, err := s.open(a, cmd, args, c)
-	if err != nil {
-		return nil, err
+	if f.source, err = s.open(a, cmd, args, f.cluster); err != nil {
+		return f, err
 	}
 	ctx, cancel := context.WithCancel(cmd.Context())
 	defer cancel()
 	reached := make(chan error, 1)
+	c := f.cluster
 	go func() { reached <- reach(ctx, c) }()
-	tree, err := src.Fetch(ctx)
-	if err != nil {
-		return nil, err
+	if f.tree, err = f.source.Fetch(ctx); err != nil {
+		return f, err
 	}
-	if err := render(fetched{c, src, tree}); err != nil {
-		return nil, err
+	if err := render(f); err != nil {
+		return f, err
 	}
-	return c, <-reached
+	f.rendered = true
+	return f, <-reached
 }

@@ -102,6 +102,9 @@ func statusDetails(b status.Bundle) []string {
 	if b.Orphaned {
 		add("orphaned", fmt.Sprintf("it has left %s and is never pruned; to remove it: evenkeel delete %s", config.FileName, b.Name))
 	}
+	if b.FailedRevision != "" && b.FailedRevision != b.Revision {
+		add("failed", fmt.Sprintf("revision %s cannot be used, so %s stays in force", shortRevision(b.FailedRevision), cmp.Or(shortRevision(b.Revision), "the last one")))
+	}
 	add("error", b.Errors...)
 	add("waiting", b.Waiting...)
 	for _, u := range b.Unready {

@@ -1,10 +1,14 @@
 package main
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/evenkeel-dev/evenkeel/internal/events"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 )
 
@@ -16,7 +20,7 @@ func (a *app) syncCommand() *cobra.Command {
 		Short: "Converge the cluster on SOURCE once",
 		Long: `Converge the cluster on SOURCE once:
 
-  1. fetch and render; an error here writes nothing
+  1. fetch and render; an error here changes no object, and shows in status
   2. issue certificates, and migrate the stored versions of CRDs
   3. apply what differs, each object as soon as what it needs is there
   4. wait until it has rolled out
@@ -34,16 +38,18 @@ func (a *app) syncCommand() *cobra.Command {
 			}
 			for tries := 1; ; tries++ {
 				var rev reconcile.Revision
-				c, err := from.fetch(a, cmd, args, func(f fetched) (err error) {
+				began := time.Now()
+				got, err := from.fetch(a, cmd, args, func(f fetched) (err error) {
 					rev, err = reconcile.Render(cmd.Context(), f.cluster, f.source, f.tree, from.load, opts)
 					return err
 				})
 				if err != nil {
+					if got.source != nil && !got.rendered {
+						a.recordUnusable(cmd.Context(), got.cluster, reconcile.Unusable{Source: got.source, Tree: got.tree, Began: began, Err: err}, opts)
+					}
 					return err
 				}
-				stop := a.follow(&opts)
-				reports := reconcile.Sync(cmd.Context(), c, rev, opts)
-				stop()
+				reports := a.sync(cmd.Context(), got.cluster, rev, opts)
 				if tries == 3 || !slices.ContainsFunc(reports, (*reconcile.Report).Superseded) {
 					return a.conclude(reports, opts)
 				}
@@ -58,4 +64,37 @@ func (a *app) syncCommand() *cobra.Command {
 	timeoutFlag(cmd, &how.opts.Timeout)
 	a.outputFlag(cmd, "text", "json")
 	return cmd
+}
+
+// sync converges a revision, and shows and records what it does.
+func (a *app) sync(ctx context.Context, c *cluster.Cluster, rev reconcile.Revision, opts reconcile.Options) []*reconcile.Report {
+	recorder := a.startEvents(ctx, c)
+	defer recorder.Close()
+	stop := a.follow(&opts)
+	defer stop()
+	recorder.Follow(&opts)
+	reports := reconcile.Sync(ctx, c, rev, opts)
+	recorder.Conclude(reports)
+	return reports
+}
+
+// recordUnusable leaves word of a source's failure in the cluster: nobody may be
+// reading the output of a sync that cron has started.
+func (a *app) recordUnusable(ctx context.Context, c *cluster.Cluster, cause reconcile.Unusable, opts reconcile.Options) {
+	recorder := a.startEvents(ctx, c)
+	defer recorder.Close()
+	reports, err := reconcile.RecordUnusable(ctx, c, cause, opts)
+	if err != nil {
+		a.warn("status will not show the failure: " + err.Error())
+	}
+	for _, r := range reports {
+		for _, warning := range r.Warnings {
+			a.warn(warning)
+		}
+	}
+	recorder.Conclude(reports)
+}
+
+func (a *app) startEvents(ctx context.Context, c *cluster.Cluster) *events.OneSync {
+	return &events.OneSync{Recorder: events.Start(ctx, c, func(err error) { a.warn("Events cannot be recorded: " + err.Error()) })}
 }

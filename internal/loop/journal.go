@@ -1,15 +1,14 @@
 package loop
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
-	corev1 "k8s.io/api/core/v1"
 
+	"github.com/evenkeel-dev/evenkeel/internal/events"
 	"github.com/evenkeel-dev/evenkeel/internal/loop/metrics"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/result"
@@ -23,7 +22,7 @@ import (
 type journal struct {
 	log     *logrus.Logger
 	metrics *metrics.Metrics
-	events  *recorder
+	events  *events.Recorder
 
 	mu                      sync.Mutex
 	bundles                 map[string]*logged
@@ -37,17 +36,17 @@ type logged struct {
 	state    inventory.State
 	health   result.Health
 	// written and took add up over the passes of one sync.
-	written map[result.Verb]int
+	written events.Tally
 	took    time.Duration
 }
 
-func newJournal(log *logrus.Logger, m *metrics.Metrics, events *recorder) *journal {
-	return &journal{log: log, metrics: m, events: events, bundles: map[string]*logged{}}
+func newJournal(log *logrus.Logger, m *metrics.Metrics, recorder *events.Recorder) *journal {
+	return &journal{log: log, metrics: m, events: recorder, bundles: map[string]*logged{}}
 }
 
 func (j *journal) loggedOf(name string) *logged {
 	if j.bundles[name] == nil {
-		j.bundles[name] = &logged{written: map[result.Verb]int{}}
+		j.bundles[name] = &logged{written: events.Tally{}}
 	}
 	return j.bundles[name]
 }
@@ -108,19 +107,11 @@ func (j *journal) event(e result.Event) {
 	j.mu.Lock()
 	j.loggedOf(e.Bundle).written[e.Verb]++
 	j.mu.Unlock()
-	// An install of thousands of objects gets one Event, when it is done.
-	switch {
-	case e.Task != "":
-		j.events.record(e.Bundle, corev1.EventTypeNormal, "Performed", e.String())
-	case e.Repair:
-		j.events.record(e.Bundle, corev1.EventTypeNormal, "DriftRepaired", e.String())
-	case e.Verb == result.Replaced:
-		j.events.record(e.Bundle, corev1.EventTypeNormal, "Replaced", e.String())
-	}
+	j.events.Did(e)
 }
 
 func (j *journal) report(r *reconcile.Report) {
-	j.events.locate(r.Bundle, r.Inventory)
+	j.events.Locate(r.Bundle, r.Inventory)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	c := j.loggedOf(r.Bundle)
@@ -141,8 +132,8 @@ func (j *journal) report(r *reconcile.Report) {
 	}
 	j.metrics.Observe(r)
 	if news && r.State == inventory.Synced {
-		log.Info("synced" + tally(c.written))
-		j.events.record(r.Bundle, corev1.EventTypeNormal, "Synced", strings.TrimSpace("synced "+r.Revision)+tally(c.written))
+		log.Info("synced" + c.written.String())
+		j.events.Synced(r.Bundle, r.Revision, c.written)
 	}
 	if r.Health != c.health && r.Health == result.Healthy {
 		log.Info("healthy")
@@ -169,7 +160,7 @@ func (j *journal) logNews(c *logged, r *reconcile.Report, log *logrus.Entry) {
 	for _, err := range r.Errors {
 		if news(err.Error()) {
 			withHints(log, err).Error(err)
-			j.events.record(r.Bundle, corev1.EventTypeWarning, "SyncFailed", err.Error())
+			j.events.Failed(r.Bundle, err.Error())
 		}
 	}
 	for _, err := range r.Waiting {
@@ -180,7 +171,7 @@ func (j *journal) logNews(c *logged, r *reconcile.Report, log *logrus.Entry) {
 	for _, contest := range r.Contested {
 		if news(contest.String()) {
 			log.WithField("object", contest.ID.String()).Warn(contest)
-			j.events.record(r.Bundle, corev1.EventTypeWarning, "Contested", contest.String())
+			j.events.Contested(r.Bundle, contest)
 		}
 	}
 	for _, warning := range r.Warnings {
@@ -194,17 +185,4 @@ func (j *journal) logNews(c *logged, r *reconcile.Report, log *logrus.Entry) {
 		}
 	}
 	c.messages = messages
-}
-
-func tally(written map[result.Verb]int) string {
-	var parts []string
-	for _, verb := range []result.Verb{result.Created, result.Configured, result.Replaced, result.Pruned} {
-		if written[verb] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", written[verb], verb))
-		}
-	}
-	if len(parts) == 0 {
-		return ""
-	}
-	return " (" + strings.Join(parts, ", ") + ")"
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/evenkeel-dev/evenkeel/internal/events"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/loop/metrics"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
@@ -65,9 +66,9 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 		}
 		defer shutDown()
 	}
-	events := startRecorder(ctx, c, opts.Log)
-	defer events.close()
-	l := &loop{Options: opts, cluster: c, source: src, due: make(chan struct{}, 1), journal: newJournal(opts.Log, m, events)}
+	recorder := events.Start(ctx, c, func(err error) { opts.Log.WithError(err).Warn("Events cannot be recorded") })
+	defer recorder.Close()
+	l := &loop{Options: opts, cluster: c, source: src, due: make(chan struct{}, 1), journal: newJournal(opts.Log, m, recorder)}
 	l.tidy = time.AfterFunc(time.Second, debug.FreeOSMemory)
 	defer l.tidy.Stop()
 	l.Reconcile.OnEvent = l.journal.event

@@ -57,11 +57,15 @@ func (p *pass) run(ctx context.Context) {
 	r := p.report
 	if inv := p.tenure.inventory; inv != nil {
 		r.Inventory = inv.Stored()
+		r.StatusBefore = p.tenure.found
+		r.StatusAfter = inv.Status
 	}
+	p.recordUnplanned(ctx)
 	r.State = r.state()
 	r.Took = time.Since(start)
 	p.standing.elsewhere = r.Elsewhere
 	p.standing.stuck = !r.Wrote && !r.hopeful && !r.Converged()
+	p.standing.superseded = r.Superseded()
 }
 
 // fail reports an error that has ended the whole pass.
@@ -93,7 +97,7 @@ func (p *pass) fail(err error) {
 // attempt gets hold of the bundle, and works on it for as long as it has the Lease.
 func (p *pass) attempt(ctx context.Context) error {
 	p.refresh(ctx)
-	// A render that failed writes nothing, not even a Lease.
+	// A render that failed needs no Lease, unless there is that failure to record.
 	b := p.rendering.inForce()
 	if b == nil {
 		p.reportRender()

@@ -44,6 +44,9 @@ type Report struct {
 	Took  time.Duration
 	// Inventory is the metadata of the bundle's stored inventory.
 	Inventory metav1.ObjectMeta
+	// StatusBefore is the inventory's as this process found it, and StatusAfter as
+	// it is now. Both are empty if the bundle's Lease was never taken.
+	StatusBefore, StatusAfter inventory.Status
 	// Objects has every object's outcome, in the report that ends a sync.
 	Objects []result.Outcome
 

@@ -56,6 +56,11 @@ func configDir(src *source.Source, tree *source.Tree) string {
 	if !render.HasConfig(tree) {
 		return ""
 	}
+	return dirOf(src, tree)
+}
+
+// dirOf returns the directory of a tree's evenkeel.yaml, supposing that it has one.
+func dirOf(src *source.Source, tree *source.Tree) string {
 	dir := tree.Path
 	if path.Base(dir) == config.FileName {
 		dir = path.Dir(dir)

@@ -30,6 +30,8 @@ type tenure struct {
 	// inventory is nil until it is loaded.
 	inventory *inventory.Inventory
 	savedAt   time.Time
+	// found is its status when it was first loaded.
+	found inventory.Status
 }
 
 func (t *tenure) held() bool { return t.ctx != nil && t.ctx.Err() == nil }
@@ -56,6 +58,9 @@ func (t *tenure) acquire(ctx, life context.Context) (err error) {
 func (t *tenure) load(ctx context.Context) (err error) {
 	if t.inventory == nil {
 		t.inventory, err = loadInventory(ctx, t.cluster, t.name)
+	}
+	if err == nil && t.found.State == "" {
+		t.found = t.inventory.Status
 	}
 	return err
 }

@@ -19,7 +19,7 @@ type Flux interface {
 // ArtifactReader follows the files that a controller publishes for one repository.
 type ArtifactReader interface {
 	// Fetch returns the current artifact, and downloads it unless cache has it.
-	// Calls do not overlap.
+	// Calls do not overlap. With an error comes the Upstream, if that is known.
 	Fetch(ctx context.Context, cache *snapshot.Cache) (Artifact, error)
 	// Watch sends on changed, without blocking, whenever the artifact may have
 	// changed. It runs beside Fetch, and returns when ctx ends.
@@ -39,6 +39,8 @@ type published struct {
 	reader ArtifactReader
 	path   string
 	cache  *snapshot.Cache
+	// upstream names the repository, once a fetch has got far enough to tell.
+	upstream string
 }
 
 func (p *published) base(context.Context, string) (*Tree, error) {
@@ -47,6 +49,9 @@ func (p *published) base(context.Context, string) (*Tree, error) {
 
 func (p *published) fetch(ctx context.Context) (*Tree, error) {
 	artifact, err := p.reader.Fetch(ctx, p.cache)
+	if artifact.Upstream.Networked() {
+		p.upstream = artifact.Upstream.Repository()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -50,6 +50,7 @@ type Source struct {
 type origin interface {
 	fetch(ctx context.Context) (*Tree, error)
 	base(ctx context.Context, ref string) (*Tree, error)
+	place() *Tree
 }
 
 // Open checks a location and its options. It sends no request.

@@ -29,14 +29,16 @@ import (
 // Bundle is how one bundle stands. State and what explains it are as of the last
 // sync; Health and the lists of objects are as of now.
 type Bundle struct {
-	Name       string          `json:"name"`
-	Repository string          `json:"repository,omitempty"`
-	Revision   string          `json:"revision,omitempty"`
-	State      inventory.State `json:"state"`
-	Since      time.Time       `json:"since,omitzero"`
-	Health     result.Health   `json:"health"`
-	Orphaned   bool            `json:"orphaned,omitempty"`
-	Objects    int             `json:"objects"`
+	Name       string `json:"name"`
+	Repository string `json:"repository,omitempty"`
+	Revision   string `json:"revision,omitempty"`
+	// FailedRevision is a later one that could not be used, so that Revision stays in force.
+	FailedRevision string          `json:"failedRevision,omitempty"`
+	State          inventory.State `json:"state"`
+	Since          time.Time       `json:"since,omitzero"`
+	Health         result.Health   `json:"health"`
+	Orphaned       bool            `json:"orphaned,omitempty"`
+	Objects        int             `json:"objects"`
 
 	Errors   []string `json:"errors,omitempty"`
 	Waiting  []string `json:"waiting,omitempty"`
@@ -99,8 +101,12 @@ func (r reader) read(ctx context.Context, name string) (Bundle, error) {
 	}
 	s := inv.Status
 	b := Bundle{
-		Name: name, Repository: inv.Repository, Revision: s.Revision, State: s.State, Since: s.Time, Health: result.Healthy,
-		Orphaned: inv.Orphaned, Objects: inv.Len(), Errors: s.Errors, Waiting: s.Waiting, Warnings: s.Warnings,
+		Name: name, Repository: inv.Repository, Revision: s.Revision, State: s.Outcome(), Since: s.Time, Health: result.Healthy,
+		Orphaned: inv.Orphaned, Objects: inv.Len(), Errors: s.AllErrors(), Waiting: s.Waiting, Warnings: s.Warnings,
+	}
+	if s.LaterFailure != nil {
+		b.FailedRevision = s.LaterFailure.Revision
+		b.Since = s.LaterFailure.Time
 	}
 	if inv.Damaged != nil {
 		b.cannotJudge(inv.Damaged.Error())

@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/evenkeel-dev/evenkeel/apply"
+	"github.com/evenkeel-dev/evenkeel/diff"
+	"github.com/evenkeel-dev/evenkeel/render"
 	"github.com/evenkeel-dev/evenkeel/test/kubelet"
 )
 
@@ -224,5 +227,42 @@ func TestPostHookMakesWhatABackendMounts(t *testing.T) {
 			e.Kubelet.SetImage(e.Namespace, "hook:1", kubelet.Ready)
 			wantJobs(sync.Wait().Exit(0), "certgen")
 		})
+	}
+}
+
+func TestRunTriesAFailedSyncHookAgainAtTheNextCommit(t *testing.T) {
+	e := newEnv(t)
+	e.Kubelet.SetImage(e.Namespace, "migrate", kubelet.Failed)
+	e.Repo.Commit(files{"all.yaml": configMapYAML("app", "x") + argoJob("migrate", "PreSync", "", 0)})
+	run := e.Run().AwaitSays("PreSync hook failed")
+	e.Kubelet.SetImage(e.Namespace, "migrate", kubelet.Ready)
+	e.Repo.Commit(files{"README.md": "try again"})
+	run.AwaitSays("msg=healthy")
+	e.Delete("ConfigMap/app")
+	e.Await("ConfigMap/app")
+	wantJobs(run.Stop(), "migrate", "migrate")
+}
+
+func TestGoAPIRunsHooks(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"all.yaml": configMapYAML("app", "x") + argoJob("migrate", "PreSync", "", 0)})
+	bundles, err := render.Load(t.Context(), e.Repo.URL, render.Options{Name: "app", Namespace: e.Namespace, CacheDir: t.TempDir()})
+	e.must(err)
+	for _, u := range e.Parse(argoJob("teardown", "PostDelete", "", 0) + argoJob("smoke", "PostSync", "", 0)) {
+		bundles[0].Objects = append(bundles[0].Objects, render.Object{Unstructured: u})
+	}
+	mark := e.Mark()
+	for range 2 {
+		plan, err := diff.Compute(t.Context(), e.User.Config, bundles, diff.Options{StateNamespace: e.State})
+		e.must(err)
+		_, err = apply.Run(t.Context(), e.User.Config, plan, apply.Options{})
+		e.must(err)
+	}
+	var written []string
+	for _, r := range e.Writes(mark) {
+		written = append(written, r.Name)
+	}
+	if want := []string{"migrate", "app", "smoke"}; !slices.Equal(written, want) {
+		t.Errorf("wrote %q, want %q", written, want)
 	}
 }

@@ -40,9 +40,10 @@ func TestSyncCreatesRestsAndPrunes(t *testing.T) {
 	}
 
 	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "3"), "broken.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: x\n  name: y\n"})
+	e.Sync().Exit(2).Says("broken.yaml:5").Wrote(0) // It only records the failure.
 	broken := e.Sync().Exit(2).Says("broken.yaml:5")
 	if writes := broken.Requests().Writes(); len(writes) > 0 {
-		t.Errorf("a broken commit wrote %v", writes)
+		t.Errorf("a broken commit wrote again: %v", writes)
 	}
 
 	e.Evenkeel("delete", "app").Exit(0).Wrote(2).Prints("bundle app: deleted (2 pruned)")

@@ -67,6 +67,9 @@ func (r *reader) Fetch(ctx context.Context, cache *snapshot.Cache) (source.Artif
 		stale := errors.Is(lastErr, errArtifactGone) || errors.Is(lastErr, snapshot.ErrDigest)
 		return !stale, nil
 	})
+	if lastErr != nil && repo != nil {
+		artifact.Upstream, _ = address.Parse(repo.Spec.URL) // One that is no address names no repository.
+	}
 	return artifact, cmp.Or(lastErr, interrupted)
 }
 

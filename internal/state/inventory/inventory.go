@@ -63,6 +63,33 @@ type Status struct {
 	Waiting   []string  `json:"waiting,omitempty"`
 	Errors    []string  `json:"errors,omitempty"`
 	Warnings  []string  `json:"warnings,omitempty"`
+	// LaterFailure is set if a later sync ended before it had a plan. The rest then
+	// describes the revision that is still in force.
+	LaterFailure *Failure `json:"failure,omitempty"`
+}
+
+// Failure is why a sync had nothing to apply.
+type Failure struct {
+	// Revision is empty if the source could not be read.
+	Revision string    `json:"revision,omitempty"`
+	Errors   []string  `json:"errors"`
+	Time     time.Time `json:"time"`
+}
+
+// Outcome returns the state of the latest sync, whether or not it had a plan.
+func (s Status) Outcome() State {
+	if s.LaterFailure != nil {
+		return Failed
+	}
+	return s.State
+}
+
+// AllErrors returns the errors of LaterFailure, and then those of the revision in force.
+func (s Status) AllErrors() []string {
+	if s.LaterFailure == nil {
+		return s.Errors
+	}
+	return slices.Concat(s.LaterFailure.Errors, s.Errors)
 }
 
 // Entry is the record of one object.

@@ -66,7 +66,16 @@ func Load(ctx context.Context, c *cluster.Cluster, bundle string) (*Inventory, e
 
 // Names lists the bundles that have an inventory.
 func Names(ctx context.Context, c *cluster.Cluster) ([]string, error) {
-	heads, err := listHeads(ctx, c, object.StateLabel+"="+headState)
+	return names(ctx, c, object.StateLabel+"="+headState)
+}
+
+// NamesIn lists the bundles that any of the given configs has listed. See ConfigID.
+func NamesIn(ctx context.Context, c *cluster.Cluster, configIDs []string) ([]string, error) {
+	return names(ctx, c, configLabel+" in ("+strings.Join(configIDs, ",")+")")
+}
+
+func names(ctx context.Context, c *cluster.Cluster, selector string) ([]string, error) {
+	heads, err := listHeads(ctx, c, selector)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,5 @@
-package loop
+// Package events records what happens to bundles as Kubernetes Events.
+package events
 
 import (
 	"context"
@@ -6,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,8 +32,8 @@ const (
 
 // keepEveryEvent turns off client-go's spam filter and aggregation. All of a
 // bundle's Events are about one object, so by default the 26th would be dropped,
-// and from the 10th on, different errors would overwrite each other. The journal
-// already reports each thing once. Exact repeats still raise one Event's count.
+// and from the 10th on, different errors would overwrite each other. Callers
+// already report each thing once. Exact repeats still raise one Event's count.
 var keepEveryEvent = record.CorrelatorOptions{
 	BurstSize: math.MaxInt32,
 	QPS:       math.MaxInt32,
@@ -44,9 +44,9 @@ var keepEveryEvent = record.CorrelatorOptions{
 	},
 }
 
-// recorder writes Events about a bundle's inventory, which needs rights in the
+// Recorder writes Events about a bundle's inventory, which needs rights in the
 // state namespace only. It never holds up a pass: when it falls behind, it drops Events.
-type recorder struct {
+type Recorder struct {
 	cluster     *cluster.Cluster
 	broadcaster record.EventBroadcaster
 	events      record.EventRecorder
@@ -56,14 +56,15 @@ type recorder struct {
 	uids sync.Map
 }
 
-// startRecorder returns a recorder that works until it is closed, even after ctx has ended.
-func startRecorder(ctx context.Context, c *cluster.Cluster, log *logrus.Logger) *recorder {
+// Start returns a Recorder that works until it is closed, even after ctx has ended.
+// It calls warn at most once, if Events cannot be recorded.
+func Start(ctx context.Context, c *cluster.Cluster, warn func(error)) *Recorder {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	sink := &eventSink{ctx: ctx, client: c.Core.Events(c.StateNamespace), log: log, flushed: make(chan struct{})}
+	sink := &eventSink{ctx: ctx, client: c.Core.Events(c.StateNamespace), warn: warn, flushed: make(chan struct{})}
 	// The queue waits while one Event is retried, so the default of 10 seconds is too long.
 	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(keepEveryEvent), record.WithSleepDuration(time.Second))
 	broadcaster.StartRecordingToSink(sink)
-	return &recorder{
+	return &Recorder{
 		cluster:     c,
 		broadcaster: broadcaster,
 		events:      broadcaster.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: object.StateManager}),
@@ -72,15 +73,15 @@ func startRecorder(ctx context.Context, c *cluster.Cluster, log *logrus.Logger) 
 	}
 }
 
-// locate notes the metadata of a bundle's inventory, if it has been stored.
-func (r *recorder) locate(bundle string, head metav1.ObjectMeta) {
+// Locate notes the metadata of a bundle's inventory, if it has been stored.
+func (r *Recorder) Locate(bundle string, head metav1.ObjectMeta) {
 	if head.UID != "" {
 		r.uids.Store(bundle, head.UID)
 	}
 }
 
 // record queues an Event, and returns at once.
-func (r *recorder) record(bundle, eventType, reason, message string) {
+func (r *Recorder) record(bundle, eventType, reason, message string) {
 	id := inventory.ID(r.cluster, bundle)
 	about := &corev1.ObjectReference{APIVersion: "v1", Kind: id.Kind, Namespace: id.Namespace, Name: id.Name}
 	if uid, ok := r.uids.Load(bundle); ok {
@@ -92,8 +93,8 @@ func (r *recorder) record(bundle, eventType, reason, message string) {
 	r.events.Event(about, eventType, reason, problem.Printable(message))
 }
 
-// close sends what is queued, for up to eventFlushTimeout. Call it once.
-func (r *recorder) close() {
+// Close sends what is queued, for up to eventFlushTimeout. Call it once.
+func (r *Recorder) Close() {
 	r.events.Event(&corev1.ObjectReference{}, corev1.EventTypeNormal, flushReason, "")
 	select {
 	case <-r.flushed:
@@ -108,7 +109,7 @@ func (r *recorder) close() {
 type eventSink struct {
 	ctx     context.Context
 	client  corev1client.EventInterface
-	log     *logrus.Logger
+	warn    func(error)
 	warning sync.Once
 	flushed chan struct{}
 }
@@ -142,11 +143,11 @@ func (s *eventSink) Update(event *corev1.Event) (*corev1.Event, error) {
 	return s.client.Update(s.ctx, event, metav1.UpdateOptions{FieldManager: object.StateManager})
 }
 
-// warnOnce returns err, and logs the first one that will not go away by itself.
+// warnOnce returns err, and warns of the first one that will not go away by itself.
 // "Not found" does: it is an Event that has expired, or a namespace not yet made.
 func (s *eventSink) warnOnce(err error) error {
 	if cluster.IgnoreAbsent(err) != nil && !cluster.Transient(err) && s.ctx.Err() == nil {
-		s.warning.Do(func() { s.log.WithError(err).Warn("Events cannot be recorded") })
+		s.warning.Do(func() { s.warn(err) })
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package loop
+package events
 
 import (
 	"context"
@@ -57,14 +57,14 @@ subjects: [{kind: User, name: %s}]
 	return f
 }
 
-func (f *eventFixture) start(ctx context.Context) (*recorder, *logtest.Hook) {
+func (f *eventFixture) start(ctx context.Context) (*Recorder, *logtest.Hook) {
 	f.t.Helper()
 	c, err := cluster.Connect(f.user, f.namespace)
 	if err != nil {
 		f.t.Fatal(err)
 	}
 	log, logged := logtest.NewNullLogger()
-	return startRecorder(ctx, c, log), logged
+	return Start(ctx, c, func(err error) { log.WithError(err).Warn("Events cannot be recorded") }), logged
 }
 
 func (f *eventFixture) list() []corev1.Event {
@@ -105,7 +105,7 @@ func TestRecorder(t *testing.T) {
 	t.Run("no Event is dropped or merged with another", func(t *testing.T) {
 		f := newEventFixture(t, cp, "many", "create", "patch")
 		r, _ := f.start(t.Context())
-		defer r.close()
+		defer r.Close()
 		want := map[string][]int32{"last": {1}}
 		for i := range 40 {
 			r.record("app", corev1.EventTypeWarning, "SyncFailed", fmt.Sprint("error ", i))
@@ -130,7 +130,7 @@ func TestRecorder(t *testing.T) {
 		t.Run("repeats with "+strings.Join(c.verbs, " and "), func(t *testing.T) {
 			f := newEventFixture(t, cp, strings.Join(c.verbs, "-"), c.verbs...)
 			r, logged := f.start(t.Context())
-			defer r.close()
+			defer r.Close()
 			for range 30 {
 				r.record("app", corev1.EventTypeNormal, "DriftRepaired", "again")
 			}
@@ -145,7 +145,7 @@ func TestRecorder(t *testing.T) {
 	t.Run("a repeat of an Event that has expired", func(t *testing.T) {
 		f := newEventFixture(t, cp, "expired", "create", "patch")
 		r, logged := f.start(t.Context())
-		defer r.close()
+		defer r.Close()
 		r.record("app", corev1.EventTypeNormal, "DriftRepaired", "again")
 		f.await("again")
 		if err := f.admin.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
@@ -163,9 +163,9 @@ func TestRecorder(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		r, _ := f.start(ctx)
 		stop()
-		r.locate("app", metav1.ObjectMeta{UID: "the-uid"})
+		r.Locate("app", metav1.ObjectMeta{UID: "the-uid"})
 		r.record("app", corev1.EventTypeWarning, "SyncFailed", "\x1b"+strings.Repeat("é", 2000))
-		r.close()
+		r.Close()
 		select {
 		case <-r.flushed:
 		default:
@@ -188,7 +188,7 @@ func TestRecorder(t *testing.T) {
 			r.record("app", corev1.EventTypeNormal, "Synced", message)
 		}
 		kube.Eventually(t, "there is a warning", func() bool { return logged.LastEntry() != nil })
-		r.close()
+		r.Close()
 		if entries := logged.AllEntries(); len(entries) != 1 || entries[0].Message != "Events cannot be recorded" {
 			t.Errorf("it logged %v", entries)
 		}
@@ -205,7 +205,7 @@ func TestRecorder(t *testing.T) {
 			for i := range 2100 { // More than client-go's queues hold.
 				r.record("app", corev1.EventTypeNormal, "Synced", fmt.Sprint(i))
 			}
-			r.close()
+			r.Close()
 		}()
 		select {
 		case <-done:

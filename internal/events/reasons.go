@@ -1,0 +1,56 @@
+package events
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/result"
+)
+
+// Did records a write that is worth an Event of its own. An install of thousands
+// of objects gets just one, when it is done.
+func (r *Recorder) Did(e result.Event) {
+	switch {
+	case e.Verb == result.Working:
+	case e.Task != "":
+		r.record(e.Bundle, corev1.EventTypeNormal, "Performed", e.String())
+	case e.Repair:
+		r.record(e.Bundle, corev1.EventTypeNormal, "DriftRepaired", e.String())
+	case e.Verb == result.Replaced:
+		r.record(e.Bundle, corev1.EventTypeNormal, "Replaced", e.String())
+	}
+}
+
+// Synced records that a revision is in.
+func (r *Recorder) Synced(bundle, revision string, written Tally) {
+	r.record(bundle, corev1.EventTypeNormal, "Synced", strings.TrimSpace("synced "+revision)+written.String())
+}
+
+// Failed records one error of a sync.
+func (r *Recorder) Failed(bundle, message string) {
+	r.record(bundle, corev1.EventTypeWarning, "SyncFailed", message)
+}
+
+// Contested records that a field is left to a rival.
+func (r *Recorder) Contested(bundle string, c result.Contest) {
+	r.record(bundle, corev1.EventTypeWarning, "Contested", c.String())
+}
+
+// Tally counts the writes of one sync.
+type Tally map[result.Verb]int
+
+// String returns the counts in brackets after a space, or "" if there are none.
+func (t Tally) String() string {
+	var parts []string
+	for _, verb := range []result.Verb{result.Created, result.Configured, result.Replaced, result.Pruned} {
+		if t[verb] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", t[verb], verb))
+		}
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(parts, ", ") + ")"
+}
