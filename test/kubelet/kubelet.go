@@ -1,11 +1,14 @@
 // Package kubelet stands in for the nodes of a test cluster. It runs nothing: it
 // gives each pod the status that a policy asks for, and real controllers do the rest.
+// Its statuses and Events are those that the real kubelet gives under make test-node.
 package kubelet
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -17,6 +20,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 )
+
+// relist is how soon a pod is looked at again, if it may change by itself.
+const relist = 250 * time.Millisecond
 
 // Kubelet marks pods. Until told otherwise, its policy is Ready.
 type Kubelet struct {
@@ -121,11 +127,48 @@ func (k *Kubelet) mark(ctx context.Context, pod *corev1.Pod) error {
 	case pod.DeletionTimestamp != nil || ended:
 		return nil
 	}
+	o := policy.outcome(pod)
+	if policy == Realistic {
+		var err error
+		if o, err = k.withInputs(ctx, pod, o); err != nil {
+			return err
+		}
+	}
+	if o.changes {
+		k.queue.AddAfter(cache.MetaObjectToName(pod).String(), relist)
+	}
 	marked := pod.DeepCopy()
-	policy.mark(marked)
+	o.mark(marked)
 	if equality.Semantic.DeepEqual(marked.Status, pod.Status) {
 		return nil
 	}
+	// The Event comes first, so that a test which has seen the status need not wait for it.
+	if err := k.record(ctx, pod, o.warning); err != nil {
+		return err
+	}
 	_, err := client.UpdateStatus(ctx, marked, metav1.UpdateOptions{FieldManager: "kubelet"})
+	return err
+}
+
+// record creates the Event for a warning, if there is one.
+func (k *Kubelet) record(ctx context.Context, pod *corev1.Pod, w warning) error {
+	if w == (warning{}) {
+		return nil
+	}
+	now := metav1.Now()
+	event := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", pod.Name, now.UnixNano())},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Source:         corev1.EventSource{Component: "kubelet"},
+		Type:           corev1.EventTypeWarning, Reason: w.reason, Message: w.message,
+		FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+	if w.container != "" {
+		event.InvolvedObject.FieldPath = "spec.containers{" + w.container + "}"
+	}
+	_, err := k.client.Events(pod.Namespace).Create(ctx, event, metav1.CreateOptions{FieldManager: "kubelet"})
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return nil
+	}
 	return err
 }

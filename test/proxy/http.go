@@ -12,6 +12,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -76,6 +77,7 @@ type HTTP struct {
 	hook     atomic.Pointer[Hook]
 	faults   atomic.Int64
 	serving  atomic.Int64
+	clock    atomic.Pointer[time.Time]
 }
 
 // NewHTTP forwards requests as the user of id, until the test ends. hook may be nil.
@@ -96,6 +98,7 @@ func NewHTTP(t controlplane.T, id *controlplane.Identity, hook Hook) *HTTP {
 	quiet := log.New(io.Discard, "", 0)
 	p.upstream.FlushInterval = -1
 	p.upstream.ErrorLog = quiet
+	p.upstream.ModifyResponse = p.setDate
 	// A server that is down looks as it would without a proxy.
 	p.upstream.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 
@@ -119,6 +122,16 @@ func NewHTTP(t controlplane.T, id *controlplane.Identity, hook Hook) *HTTP {
 
 // SetHook replaces the hook. With nil, requests pass unharmed.
 func (p *HTTP) SetHook(hook Hook) { p.hook.Store(&hook) }
+
+// StopClock has the server's clock seem to stand at a time, in the Date of each response.
+func (p *HTTP) StopClock(at time.Time) { p.clock.Store(&at) }
+
+func (p *HTTP) setDate(res *http.Response) error {
+	if at := p.clock.Load(); at != nil {
+		res.Header.Set("Date", at.UTC().Format(http.TimeFormat))
+	}
+	return nil
+}
 
 // Faults counts the faults so far.
 func (p *HTTP) Faults() int { return int(p.faults.Load()) }
