@@ -32,6 +32,9 @@ type Options struct {
 	Timeout time.Duration
 	// NoWait does not wait for readiness, and prunes straight after applying.
 	NoWait bool
+	// NoSettle is `--settle 0`: a container with no readiness probe counts as ready as
+	// soon as it starts, and not only once it has run for ten seconds.
+	NoSettle bool
 }
 
 // Result is what became of one object.
@@ -64,6 +67,7 @@ func Run(ctx context.Context, cfg *rest.Config, p *diff.Plan, opts Options) ([]R
 	}
 	how := previewed.Options
 	how.NoWait = opts.NoWait
+	how.NoSettle = opts.NoSettle
 	how.Timeout = cmp.Or(opts.Timeout, reconcile.DefaultTimeout)
 	how.Vet = func(now *plan.Plan) error {
 		i := slices.IndexFunc(previewed.Plans, func(then *plan.Plan) bool { return then.Bundle.Spec.Name == now.Bundle.Spec.Name })

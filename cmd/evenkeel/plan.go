@@ -44,7 +44,7 @@ func (p *planFlags) registerVerify(cmd *cobra.Command) {
 // registerWaits adds the flags of the commands that write.
 func (p *planFlags) registerWaits(cmd *cobra.Command) {
 	cmd.Flags().Bool("wait", true, "wait for readiness, and prune only after it")
-	cmd.Flags().DurationVar(&p.opts.Settle, "settle", 0, "how long everything must stay ready to count as ready")
+	cmd.Flags().DurationVar(&p.opts.Settle, "settle", 0, "how long everything must stay ready to count as ready; 0 also skips the 10s that a container with no readiness probe must run")
 	leaseFlag(cmd, &p.opts.LeaseDuration)
 }
 
@@ -65,6 +65,7 @@ func (p *planFlags) options(cmd *cobra.Command, only string) (reconcile.Options,
 	if wait, err := cmd.Flags().GetBool("wait"); err == nil {
 		o.NoWait = !wait
 	}
+	o.NoSettle = cmd.Flags().Changed("settle") && o.Settle == 0
 	if o.Settle < 0 || o.Timeout < 0 || o.LeaseDuration < 0 {
 		return o, usageError(cmd, errors.New("a duration cannot be negative"))
 	}

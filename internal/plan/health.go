@@ -2,7 +2,8 @@ package plan
 
 import (
 	"context"
-	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/health"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -20,7 +21,7 @@ func (p *pass) judgeHealth(ctx context.Context) error {
 			continue
 		}
 		if verdict := p.verdict(ctx, d); !verdict.Ready {
-			p.plan.Unready = append(p.plan.Unready, Unready{d.Ref, verdict})
+			p.plan.Unready = append(p.plan.Unready, Unready{d.Ref, verdict, d.Masked})
 		}
 	}
 	return nil
@@ -34,12 +35,12 @@ func (p *pass) verdict(ctx context.Context, d *draft) health.Verdict {
 	case d.Action != Unchanged && d.Action != Report:
 		return health.Verdict{Ready: true} // What is paused or optional is not waited for.
 	case d.ID.Is(object.CRD):
-		return p.established(ctx, d.Object.Object)
+		return p.established(ctx, d.Object.Unstructured)
 	case d.Action == Report:
 		return p.verdictOnDrifted(ctx, d)
 	}
 	e := &d.entry
-	written := health.Written{UID: e.UID, Generation: e.Generation, Exists: d.Live != nil, Failure: e.Failure}
+	written := health.Written{UID: e.UID, Generation: e.Generation, Exists: d.Live != nil, Failure: e.Failure, Masked: d.Masked}
 	verdict := p.health.Ours(ctx, p.readyRules(), d.Ref, written)
 	// How a Job was last seen decides what its absence will mean.
 	if d.ID.Is(object.Job) {
@@ -50,6 +51,9 @@ func (p *pass) verdict(ctx context.Context, d *draft) health.Verdict {
 				p.view.Wake()
 			}
 		}
+		if verdict.Ready {
+			e.Failure = "" // Someone has mended a pod that could not start.
+		}
 		e.Unfinished = !verdict.Ready
 	}
 	return verdict
@@ -58,7 +62,8 @@ func (p *pass) verdict(ctx context.Context, d *draft) health.Verdict {
 // verdictOnDrifted judges an object as it is, since it will not be as we wrote it.
 func (p *pass) verdictOnDrifted(ctx context.Context, d *draft) health.Verdict {
 	if d.Live != nil {
-		return p.health.Ours(ctx, p.readyRules(), d.Ref, health.Written{UID: d.Live.UID, Generation: d.Live.Generation, Exists: true})
+		written := health.Written{UID: d.Live.UID, Generation: d.Live.Generation, Exists: true, Masked: d.Masked}
+		return p.health.Ours(ctx, p.readyRules(), d.Ref, written)
 	}
 	if p.readyRules().Tracks(d.ID.GroupKind()) {
 		return health.Verdict{Final: true, Reason: "is missing"}
@@ -66,12 +71,13 @@ func (p *pass) verdictOnDrifted(ctx context.Context, d *draft) health.Verdict {
 	return health.Verdict{Ready: true}
 }
 
-func (pl *Planner) established(ctx context.Context, crd object.Map) health.Verdict {
-	if !slices.ContainsFunc(object.MapsAt(crd, "spec", "versions"), func(v object.Map) bool { return v["served"] == true }) {
+func (pl *Planner) established(ctx context.Context, crd *unstructured.Unstructured) health.Verdict {
+	if !health.ServesAny(crd.Object) {
 		return health.Verdict{Ready: true}
 	}
-	if _, err := pl.view.Resource(ctx, order.DefinedKind(crd), ""); err != nil {
-		return health.Verdict{Reason: "is not established"}
+	r, err := pl.view.Resource(ctx, order.DefinedKind(crd.Object), "")
+	if err == nil && r.GroupResource().String() == crd.GetName() {
+		return health.Verdict{Ready: true}
 	}
-	return health.Verdict{Ready: true}
+	return pl.health.CRD(ctx, object.IDOf(crd))
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/health"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -140,14 +142,29 @@ func (sc *scheduler) served(ctx context.Context, d *draft, n task.Need) error {
 		name += " at " + n.Version
 	}
 	if crd := sc.Siblings.crds[kind]; crd != nil {
-		if j, ours := sc.graph.Index(object.IDOf(crd)); ours {
-			return Behind(sc.nodes[j].Err, fmt.Sprintf("%s to serve %s", sc.nodes[j].ID, name))
-		}
-		return problem.Waitf("waits for %s, whose CRD is in bundle %s", name, sc.Siblings.claims[object.IDOf(crd)])
+		return sc.servedByCRD(ctx, crd, name)
 	}
 	if !errors.Is(err, cluster.ErrNotServed) {
 		return problem.Waitf("waits for %w", err)
 	}
 	d.Preview.Missing = append(d.Preview.Missing, name)
 	return problem.Waitf("waits for %s, which is in neither the bundle nor the cluster", name)
+}
+
+// servedByCRD returns the wait for a CRD of this config to serve a kind.
+func (sc *scheduler) servedByCRD(ctx context.Context, crd *unstructured.Unstructured, kind string) error {
+	id := object.IDOf(crd)
+	if j, ours := sc.graph.Index(id); ours {
+		d := sc.nodes[j]
+		cause := d.Err
+		if cause == nil && !d.Pending() && sc.verdict(ctx, d).Final {
+			cause = ErrBehindFailure
+		}
+		return Behind(cause, fmt.Sprintf("%s to serve %s", id, kind))
+	}
+	sibling := sc.Siblings.claims[id]
+	if sc.Stuck != nil && sc.Stuck(sibling) && sc.established(ctx, crd).Final {
+		return problem.Waitf("waits for %s, whose CRD is in bundle %s, %w", kind, sibling, ErrBehindFailure)
+	}
+	return problem.Waitf("waits for %s, whose CRD is in bundle %s", kind, sibling)
 }

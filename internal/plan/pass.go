@@ -78,6 +78,7 @@ func (pl *Planner) newPass(in Input) *pass {
 	if in.Verify {
 		pl.forget()
 	}
+	pl.health.Begin()
 	return &pass{
 		Planner: pl, Input: in, now: time.Now(), name: in.Bundle.Spec.Name,
 		plan:     &Plan{Bundle: in.Bundle, Warnings: slices.Clone(in.Bundle.Warnings)},

@@ -195,4 +195,6 @@ type Job struct {
 type Unready struct {
 	live.Ref
 	health.Verdict
+	// Masked is as in Step.
+	Masked bool
 }

@@ -32,7 +32,9 @@ type Options struct {
 	Certs          certs.Options
 	// NoWait leaves health unjudged, and lets a custom resource go in before its
 	// webhook's backend is ready.
-	NoWait      bool
+	NoWait bool
+	// NoSettle lets a container with no readiness probe count as soon as it starts.
+	NoSettle    bool
 	Prune       PruneMode
 	ReportDrift bool
 }
@@ -90,7 +92,7 @@ type Planner struct {
 func NewPlanner(c *cluster.Cluster, view *live.View, key func(context.Context) (inventory.Key, error), options Options) *Planner {
 	return &Planner{
 		cluster: c, view: view, options: options, key: key,
-		health:     &health.Checker{Cluster: c, View: view},
+		health:     &health.Checker{Cluster: c, View: view, NoSettle: options.NoSettle},
 		migrations: map[migrationKey]migration{},
 		mends:      map[object.ID]mend{},
 		doubts:     map[object.ID]bool{},

@@ -62,7 +62,7 @@ func (s *settling) observe(ready bool, enough time.Duration) (until time.Time) {
 	return s.since.Add(enough)
 }
 
-// explain adds to each unready workload of the report the cause that its pods show.
+// explain adds to each unready object of the report the cause that its pods or Events show.
 func (p *pass) explain(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -72,7 +72,7 @@ func (p *pass) explain(ctx context.Context) {
 		g.Go(func() error {
 			u := &p.report.Unready[i]
 			if live, _, _ := p.view.Status(ctx, p.plan.Unready[i].Ref); live != nil {
-				u.Reason = health.Explain(ctx, p.conn, live, u.Reason)
+				u.Reason = health.Explain(ctx, p.conn, live, p.plan.Unready[i].Masked, u.Reason)
 			}
 			return nil
 		})

@@ -128,6 +128,7 @@ func (w *worker) claim(b *bundle.Bundle) {
 	}
 	inv.Config = w.rendering.rev.configID
 	inv.Ready = b.Spec.Ready
+	inv.NoSettle = w.opts.NoSettle
 }
 
 // pulse tells another goroutine whether a pass is getting anywhere.

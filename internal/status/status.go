@@ -154,7 +154,7 @@ const mostExplained = 20
 
 func (r reader) addObjects(ctx context.Context, b *Bundle, inv *inventory.Inventory) {
 	view := r.cache.View(b.Name, func() {})
-	checker := &health.Checker{Cluster: r.cluster, View: view}
+	checker := &health.Checker{Cluster: r.cluster, View: view, NoSettle: inv.NoSettle}
 	entries, refs := reachable(ctx, view, b, inv)
 	explained := 0
 	for i, found := range view.Find(ctx, refs) {
@@ -172,7 +172,7 @@ func (r reader) addObjects(ctx context.Context, b *Bundle, inv *inventory.Invent
 				break
 			}
 			if u, _, _ := view.Status(ctx, refs[i]); u != nil && explained < mostExplained {
-				verdict.Reason = health.Explain(ctx, r.cluster, u, verdict.Reason)
+				verdict.Reason = health.Explain(ctx, r.cluster, u, e.Masked, verdict.Reason)
 				explained++
 			}
 			b.addUnready(e.ID, verdict.Reason)
@@ -205,7 +205,7 @@ func asFound(e inventory.Entry, meta *metav1.ObjectMeta) health.Written {
 	if meta == nil {
 		return health.Written{UID: e.UID, Generation: e.Generation, Failure: e.Failure}
 	}
-	return health.Written{UID: meta.UID, Generation: meta.Generation, Exists: true}
+	return health.Written{UID: meta.UID, Generation: meta.Generation, Exists: true, Masked: e.Masked}
 }
 
 func (r reader) addOthers(ctx context.Context, b *Bundle, ref live.Ref, masked bool) {

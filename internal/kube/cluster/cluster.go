@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -37,6 +38,8 @@ type Cluster struct {
 
 	// kinds is shared with the connections that As makes.
 	kinds *discoveryCache
+	// skew is shared likewise: see Now.
+	skew *atomic.Int64
 }
 
 // Connect makes the clients for cfg. It sends no request.
@@ -44,6 +47,8 @@ func Connect(cfg *rest.Config, stateNamespace string) (*Cluster, error) {
 	cfg = rest.CopyConfig(cfg)
 	// Concurrency is bounded by the callers, and the server has its own fairness queues.
 	cfg.QPS = -1
+	skew := &atomic.Int64{}
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, skew} })
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{readRetrier{next}} })
 	c, err := dial(cfg)
 	if err != nil {
@@ -54,6 +59,7 @@ func Connect(cfg *rest.Config, stateNamespace string) (*Cluster, error) {
 	}
 	c.State = c
 	c.StateNamespace = stateNamespace
+	c.skew = skew
 	c.kinds = &discoveryCache{client: c.Discovery}
 	return c, nil
 }
@@ -69,6 +75,7 @@ func (c *Cluster) As(user string) (*Cluster, error) {
 	as.State = c.State
 	as.StateNamespace = c.StateNamespace
 	as.kinds = c.kinds
+	as.skew = c.skew
 	return as, nil
 }
 

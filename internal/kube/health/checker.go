@@ -24,7 +24,10 @@ const RetryRead = time.Second
 type Checker struct {
 	Cluster *cluster.Cluster
 	View    *live.View
+	// NoSettle lets a container with no readiness probe count as soon as it starts.
+	NoSettle bool
 
+	pods podMemory
 	// conditions remembers whether each cluster.Resource declares status.conditions.
 	conditions sync.Map
 }
@@ -37,13 +40,30 @@ type Written struct {
 	Exists     bool
 	// Failure is why a Job failed, if that was seen before it went.
 	Failure string
+	// Masked is as in Facts.
+	Masked bool
 }
 
-// Forget has CRDs read again.
-func (c *Checker) Forget() { c.conditions.Clear() }
+// Begin starts a pass, which shares no list of pods with the one before.
+func (c *Checker) Begin() {
+	c.pods.mu.Lock()
+	defer c.pods.mu.Unlock()
+	clear(c.pods.namespaces)
+}
+
+// Forget has CRDs and pods read again.
+func (c *Checker) Forget() {
+	c.conditions.Clear()
+	c.pods.mu.Lock()
+	defer c.pods.mu.Unlock()
+	clear(c.pods.findings)
+}
 
 // Ours judges an object of the View's bundle.
 func (c *Checker) Ours(ctx context.Context, rules Rules, ref live.Ref, w Written) Verdict {
+	if ref.ID.Is(object.CRD) {
+		return c.CRD(ctx, ref.ID)
+	}
 	if !rules.Tracks(ref.ID.GroupKind()) {
 		return ready
 	}
@@ -68,7 +88,27 @@ func (c *Checker) Ours(ctx context.Context, rules Rules, ref live.Ref, w Written
 		}
 		return verdict
 	}
-	return rules.Judge(u, c.facts(ctx, ref.Resource))
+	facts := c.facts(ctx, ref.Resource)
+	facts.Masked = w.Masked
+	return c.judge(ctx, rules, u, facts, func() time.Time { return c.View.StatusReadAt(ctx, ref) })
+}
+
+// judge adds what an object's pods show to the verdict on its own status. readAt is as for settled.
+func (c *Checker) judge(ctx context.Context, rules Rules, u *unstructured.Unstructured, facts Facts, readAt func() time.Time) Verdict {
+	verdict := rules.Judge(u, facts)
+	if verdict.Final || !rules.awaitsPods(u) {
+		return verdict
+	}
+	if !verdict.Ready {
+		if container := c.neverStarts(ctx, u); container != "" {
+			return Verdict{Final: true, Reason: "can never start: the image of container " + container + " is not a valid name"}
+		}
+		return verdict
+	}
+	if c.NoSettle || u.GroupVersionKind().GroupKind() == object.Job {
+		return verdict
+	}
+	return c.settled(ctx, u, readAt)
 }
 
 // Ready reports whether any object, whoever applied it, has rolled out.
@@ -84,7 +124,7 @@ func (c *Checker) Ready(ctx context.Context, rules Rules, id object.ID) bool {
 	if err != nil {
 		c.retry()
 	}
-	return u != nil && rules.Judge(u, c.facts(ctx, r)).Ready
+	return u != nil && c.judge(ctx, rules, u, c.facts(ctx, r), time.Now).Ready
 }
 
 func (c *Checker) retry() { c.View.WakeAt(time.Now().Add(RetryRead)) }

@@ -1,96 +1,133 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-// Explain returns reason, which says that a workload is unready, led by the cause
+// Explain returns reason, which says that an object is unready, led by the cause
 // that its conditions, pods or Events give. If it finds none, or may not look, it
-// returns reason alone. It sends requests, so call it only for a report.
-func Explain(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured, reason string) string {
-	if found := cause(ctx, c, u); found != "" {
+// returns reason alone. masked says that the object may hold secret values. It
+// sends requests, so call it only for a report.
+func Explain(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured, masked bool, reason string) string {
+	if found := (explainer{c, quoter{masked}}).cause(ctx, u); found != "" {
 		return fmt.Sprintf("%s (%s)", found, reason)
 	}
 	return reason
 }
 
-func cause(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured) string {
-	kind := u.GroupVersionKind().GroupKind()
-	if _, runsPods := object.PodTemplatePath(kind); !runsPods {
+// explainer reads what a cause is told from. What it cannot read is left out.
+type explainer struct {
+	cluster *cluster.Cluster
+	quoter
+}
+
+func (x explainer) cause(ctx context.Context, u *unstructured.Unstructured) string {
+	if pod := podOf(u); pod != nil {
+		return x.podCause(ctx, pod)
+	}
+	if u.GroupVersionKind().GroupKind() == object.Claim {
+		return x.claimCause(ctx, u)
+	}
+	w := workloadOf(u)
+	if w == nil {
 		return ""
 	}
-	if kind == object.Pod {
-		return podProblem(u)
-	}
 	if failure := condition(u, "ReplicaFailure"); failure["status"] == "True" {
-		return "cannot create pods" + detail(failure)
+		return "cannot create pods" + x.quote(object.StringAt(failure, "reason"), object.StringAt(failure, "message"))
 	}
-	for _, pod := range pods(ctx, c, u) {
-		if problem := podProblem(&pod); problem != "" {
-			return fmt.Sprintf("pod %s: %s", pod.GetName(), problem)
+	pods := x.pods(ctx, w)
+	for i, pod := range pods {
+		// A pod that failed, and has been replaced, explains only a Job.
+		if pod.Status.Phase == corev1.PodFailed && i > 0 && w.Kind != object.Job.Kind {
+			continue
+		}
+		if cause := x.podCause(ctx, pod); cause != "" {
+			return fmt.Sprintf("pod %s: %s", pod.Name, cause)
 		}
 	}
 	// Only Deployments and ReplicaSets have a condition for pods that were refused.
-	events, err := c.Core.Events(u.GetNamespace()).List(ctx, metav1.ListOptions{
-		FieldSelector: "reason=FailedCreate,involvedObject.uid=" + string(u.GetUID()),
-	})
-	if err != nil || len(events.Items) == 0 {
+	refusal := x.events(ctx, w).latest("FailedCreate")
+	if refusal == nil || len(pods) > 0 && pods[0].CreationTimestamp.After(lastSeen(refusal)) {
 		return ""
 	}
-	return "cannot create pods: FailedCreate: " + events.Items[len(events.Items)-1].Message
+	return "cannot create pods" + x.quote(refusal.Reason, refusal.Message)
 }
 
 // pods returns a workload's pods, newest first, since those are this generation's.
-func pods(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured) []unstructured.Unstructured {
-	var selector metav1.LabelSelector
-	given := object.MapAt(u.Object, "spec", "selector")
-	if given == nil || runtime.DefaultUnstructuredConverter.FromUnstructured(given, &selector) != nil {
-		return nil
+func (x explainer) pods(ctx context.Context, w *workload) []*corev1.Pod {
+	var pods []*corev1.Pod
+	_ = eachPod(ctx, x.cluster, w.Namespace, w.selector(), func(pod *corev1.Pod) {
+		if w.owns(ownerOf(pod)) {
+			pods = append(pods, pod)
+		}
+	})
+	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	return pods
+}
+
+func (x explainer) podCause(ctx context.Context, pod *corev1.Pod) string {
+	return podEvidence{
+		quoter: x.quoter, pod: pod, now: x.cluster.Now(),
+		events: sync.OnceValue(func() events { return x.events(ctx, pod) }),
+		claimCause: func(name string) string {
+			claim, err := x.cluster.Core.PersistentVolumeClaims(pod.Namespace).Get(ctx, name, metav1.GetOptions{})
+			if err != nil || claim.Status.Phase == corev1.ClaimBound {
+				return ""
+			}
+			return x.claimCause(ctx, claim)
+		},
+	}.cause()
+}
+
+func (x explainer) claimCause(ctx context.Context, claim metav1.Object) string {
+	all := x.events(ctx, claim)
+	// That a provisioner is awaited is said again and again, also after it has failed.
+	event := cmp.Or(all.latest("ProvisioningFailed", "FailedBinding", "VolumeMismatch", "ClaimLost", "ClaimMisbound"), all.latest("ExternalProvisioning"))
+	if event == nil {
+		return ""
 	}
-	list, err := c.Dynamic.Resource(schema.GroupVersionResource{Version: "v1", Resource: "pods"}).Namespace(u.GetNamespace()).
-		List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(&selector), Limit: 500})
+	return "no volume" + x.quote(event.Reason, event.Message)
+}
+
+// events are those of one object, oldest first.
+type events []corev1.Event
+
+func (x explainer) events(ctx context.Context, of metav1.Object) events {
+	list, err := x.cluster.Core.Events(of.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(of.GetUID())})
 	if err != nil {
 		return nil
 	}
-	slices.SortStableFunc(list.Items, func(a, b unstructured.Unstructured) int {
-		return b.GetCreationTimestamp().Compare(a.GetCreationTimestamp().Time)
-	})
+	// The list is by name, which ends in the time of the first occurrence, and so breaks ties.
+	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return lastSeen(&a).Compare(lastSeen(&b)) })
 	return list.Items
 }
 
-// podProblem says why a pod is not ready, or returns "" if it is, or has ended or is ending.
-func podProblem(pod *unstructured.Unstructured) string {
-	if pod.GetDeletionTimestamp() != nil || object.StringAt(pod.Object, "status", "phase") == "Succeeded" {
-		return ""
-	}
-	if c := condition(pod, "PodScheduled"); c["status"] == "False" {
-		return "not scheduled" + detail(c)
-	}
-	for _, list := range []string{"initContainerStatuses", "containerStatuses"} {
-		for _, container := range object.MapsAt(pod.Object, "status", list) {
-			waiting := object.MapAt(container, "state", "waiting")
-			ended := object.MapAt(container, "state", "terminated")
-			switch {
-			case waiting != nil && waiting["reason"] != "PodInitializing":
-				return fmt.Sprintf("container %v%s", container["name"], detail(waiting))
-			case ended != nil && ended["exitCode"] != int64(0):
-				// The message is the container's own output, which may hold anything.
-				return fmt.Sprintf("container %v exited with code %v", container["name"], ended["exitCode"])
-			}
+// latest returns the newest Event that has one of the reasons, or nil.
+func (all events) latest(reasons ...string) *corev1.Event {
+	for i := range slices.Backward(all) {
+		if slices.Contains(reasons, all[i].Reason) {
+			return &all[i]
 		}
 	}
-	if c := condition(pod, "Ready"); c["status"] == "False" {
-		return "not ready" + detail(c)
+	return nil
+}
+
+// lastSeen knows the fields of both Events APIs.
+func lastSeen(e *corev1.Event) time.Time {
+	if e.Series != nil {
+		return e.Series.LastObservedTime.Time
 	}
-	return ""
+	return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
 }

@@ -18,7 +18,7 @@ import (
 // Verdict is the health of one object.
 type Verdict struct {
 	Ready bool
-	// Final is set on a Job or Pod that has failed: waiting will not help.
+	// Final is set if waiting will not help, as when a Job has failed.
 	Final  bool
 	Reason string
 }
@@ -57,12 +57,24 @@ func (r Rules) Tracks(kind schema.GroupKind) bool {
 	return !object.Builtin(kind.Group)
 }
 
+// awaitsPods reports whether u is a workload or Pod whose readiness is that of its containers.
+func (r Rules) awaitsPods(u *unstructured.Unstructured) bool {
+	kind := u.GroupVersionKind().GroupKind()
+	_, runsPods := object.PodTemplatePath(kind)
+	// These are ready whatever their pods do.
+	byHand := object.At(u.Object, "spec", "paused") == true ||
+		kind == object.StatefulSet && object.StringAt(u.Object, "spec", "updateStrategy", "type") == "OnDelete"
+	return runsPods && !byHand && r.condition(kind) == ""
+}
+
 // Facts answers what cannot be told from an object alone. It is asked only when it matters.
 type Facts struct {
 	// DeclaresConditions reports whether the object's CRD has status.conditions.
 	DeclaresConditions func() bool
 	// BindsLate reports whether a StorageClass waits for the first consumer.
 	BindsLate func(class string) bool
+	// Masked says that the object may hold secret values, which its controller's messages may repeat.
+	Masked bool
 }
 
 // Judge returns the health of u.
@@ -72,12 +84,12 @@ func (r Rules) Judge(u *unstructured.Unstructured, facts Facts) Verdict {
 		return unready("is being deleted")
 	}
 	if name := r.condition(kind); name != "" {
-		return byCondition(u, name)
+		return byCondition(u, name, facts)
 	}
 	m := u.Object
 	switch kind {
 	case object.APIService:
-		return byCondition(u, "Available")
+		return byCondition(u, "Available", facts)
 	case object.Job:
 		return job(u)
 	case object.Deployment:
@@ -98,6 +110,8 @@ func (r Rules) Judge(u *unstructured.Unstructured, facts Facts) Verdict {
 	switch {
 	case err != nil && object.Builtin(kind.Group):
 		return unready("has a status that cannot be read: %v", err)
+	case err == nil && result.Status != status.CurrentStatus && facts.Masked && !object.Builtin(kind.Group):
+		return unready("%s%s", result.Status, afterColons(knownPhrase.FindString(result.Message)))
 	case err == nil && result.Status != status.CurrentStatus:
 		return unready("%s", cmp.Or(result.Message, string(result.Status)))
 	case !object.Builtin(kind.Group):
@@ -127,7 +141,7 @@ func custom(u *unstructured.Unstructured, facts Facts) Verdict {
 	}
 	for _, name := range []string{"Ready", "Available"} {
 		if condition(u, name) != nil {
-			return byCondition(u, name)
+			return byCondition(u, name, facts)
 		}
 	}
 	conditions := object.MapsAt(u.Object, "status", "conditions")
@@ -138,12 +152,14 @@ func custom(u *unstructured.Unstructured, facts Facts) Verdict {
 	return ready
 }
 
-func byCondition(u *unstructured.Unstructured, name string) Verdict {
+func byCondition(u *unstructured.Unstructured, name string, facts Facts) Verdict {
 	switch c := condition(u, name); {
 	case c == nil:
 		return unready("has no condition %s yet", name)
 	case stale(u, c) || stale(u, object.MapAt(u.Object, "status")):
 		return unready("has a status from before generation %d", u.GetGeneration())
+	case c["status"] != "True" && facts.Masked:
+		return unready("%s is %v%s", name, c["status"], quoter{masked: true}.quote(object.StringAt(c, "reason"), object.StringAt(c, "message")))
 	case c["status"] != "True":
 		return unready("%s is %v%s", name, c["status"], detail(c))
 	}
@@ -165,15 +181,9 @@ func condition(u *unstructured.Unstructured, name string) object.Map {
 	return nil
 }
 
-// detail gives the reason and message of a condition or container state, each after a colon.
+// detail gives the reason and message of a condition, each after a colon.
 func detail(c object.Map) string {
-	var text string
-	for _, name := range []string{"reason", "message"} {
-		if part := object.StringAt(c, name); part != "" {
-			text += ": " + part
-		}
-	}
-	return text
+	return afterColons(object.StringAt(c, "reason"), object.StringAt(c, "message"))
 }
 
 // RollsByHand reports whether a workload leaves some of its rollout to a person.

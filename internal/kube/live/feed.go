@@ -23,7 +23,9 @@ type feedKey struct {
 	ours bool
 	// state narrows it to one sort of evenkeel's state, which is read with evenkeel's own rights.
 	state string
-	depth depth
+	// fields is a field selector, for a feed that has no name.
+	fields string
+	depth  depth
 }
 
 // feed is one list and the watch that follows it.
@@ -51,7 +53,7 @@ type feed struct {
 }
 
 func (f *feed) options() metav1.ListOptions {
-	var opts metav1.ListOptions
+	opts := metav1.ListOptions{FieldSelector: f.fields}
 	if f.ours {
 		opts.LabelSelector = f.cache.selector
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,6 +56,8 @@ type item struct {
 	content *unstructured.Unstructured
 	// gone marks the last state of a Job that has been deleted.
 	gone bool
+	// readAt is when content arrived.
+	readAt time.Time
 }
 
 func (it *item) key() types.NamespacedName {
@@ -66,7 +69,7 @@ func (it *item) labelledFor(bundle string) bool {
 	return it != nil && it.Labels[object.BundleLabel] == bundle
 }
 
-// bulk is what neither health nor an autoscaler's target is read from.
+// bulk is what neither health nor an autoscaler's target is read from, but for podFacts.
 var bulk = [][]string{
 	{"metadata", "managedFields"}, {"metadata", "annotations", corev1.LastAppliedConfigAnnotation},
 	{"spec", "template"}, {"spec", "volumeClaimTemplates"}, {"spec", "strategy"},
@@ -81,8 +84,12 @@ func (k feedKey) itemOf(o runtime.Object) *item {
 	case *unstructured.Unstructured:
 		u := &unstructured.Unstructured{Object: o.Object}
 		if k.depth != wholeDepth {
+			facts, runsPods := podFactsOf(u)
 			for _, path := range bulk {
 				unstructured.RemoveNestedField(u.Object, path...)
+			}
+			if runsPods {
+				facts.restore(u)
 			}
 		}
 		if k.depth == targetDepth {
@@ -94,7 +101,7 @@ func (k feedKey) itemOf(o runtime.Object) *item {
 			meta.Labels = map[string]string{object.BundleLabel: object.StringAt(u.Object, "metadata", "labels", object.BundleLabel)}
 			unstructured.RemoveNestedField(u.Object, "metadata", "labels")
 		}
-		return &item{ObjectMeta: meta, content: u}
+		return &item{ObjectMeta: meta, content: u, readAt: time.Now()}
 	}
 	return nil
 }

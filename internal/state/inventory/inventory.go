@@ -37,6 +37,8 @@ type Inventory struct {
 	// Scanned has, by name, the UID and generation at which a CRD's objects were
 	// found to name no version that it lacks.
 	Scanned map[string]string `json:"scanned,omitempty"`
+	// NoSettle is set if the last sync had --settle 0, so that status judges as it did.
+	NoSettle bool `json:"noSettle,omitempty"`
 
 	entries map[object.ID]Entry
 	changed bool
