@@ -20,7 +20,7 @@ export CGO_ENABLED = 0
 # Property tests are seeded; RAPID_SEED=0 picks a seed at random.
 export RAPID_SEED ?= 1
 
-.PHONY: build test test-short test-short-race test-source test-race test-faults soak control-plane bin/report
+.PHONY: build test test-short test-short-race test-source test-race test-faults test-node soak control-plane bin/report
 .PHONY: vet lint check-size check-api demo playground bench dist
 
 build:
@@ -48,6 +48,13 @@ SEED ?= 1
 test-faults: control-plane bin/report
 	EVENKEEL_FAULT_ROUNDS=$(ROUNDS) EVENKEEL_FAULT_SEED=$(SEED) $(GO_TEST) -v -run '^TestFaults$$' ./test/e2e
 
+# bin/isolate runs the tests in namespaces that have no network, so whatever they build is fetched first.
+test-node: control-plane bin/report
+	@go build -o bin/isolate ./test/node/isolate
+	@bin/isolate -check
+	@go mod download
+	$(GO_TEST) -count 1 -tags node -exec $(CURDIR)/bin/isolate -run '^TestNode' $(TESTFLAGS) ./test/e2e
+
 soak: bin/bench
 	@bin/bench -rows soak $(BENCHFLAGS)
 
@@ -67,7 +74,7 @@ $(APIDIFF):
 	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
 
 vet:
-	for module in $(MODULES); do go -C $$module vet ./... || exit; done
+	for module in $(MODULES); do go -C $$module vet -tags node ./... || exit; done
 
 lint: $(GOLANGCI_LINT)
 	$(LINT)

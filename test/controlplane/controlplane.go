@@ -4,10 +4,12 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -24,6 +26,8 @@ type Options struct {
 	NoControllers bool
 	// APIServerFlags are added to the command line of each API server.
 	APIServerFlags []string
+	// ServiceCIDR replaces the Services' network on loopback, which pods cannot reach.
+	ServiceCIDR string
 }
 
 // ControlPlane is a running control plane. Its embedded APIServer is the first
@@ -60,7 +64,7 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 	if err != nil {
 		return nil, err
 	}
-	cp := &ControlPlane{Bin: bin, ServiceCIDR: s.serviceCIDR(), opts: opts, slot: s}
+	cp := &ControlPlane{Bin: bin, ServiceCIDR: cmp.Or(opts.ServiceCIDR, s.serviceCIDR()), opts: opts, slot: s}
 	if err := cp.start(ctx); err != nil {
 		return nil, errors.Join(err, cp.Stop())
 	}
@@ -68,8 +72,11 @@ func Start(ctx context.Context, opts Options) (*ControlPlane, error) {
 }
 
 func (cp *ControlPlane) start(ctx context.Context) error {
-	var err error
-	cp.ca, err = writeCredentials(cp.slot.dir)
+	services, err := netip.ParsePrefix(cp.ServiceCIDR)
+	if err != nil {
+		return err
+	}
+	cp.ca, err = writeCredentials(cp.slot.dir, services.Addr().Next().AsSlice())
 	if err != nil {
 		return err
 	}

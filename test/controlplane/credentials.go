@@ -33,8 +33,8 @@ type authority struct {
 }
 
 // writeCredentials writes what the API server needs to dir, and returns the CA
-// that signs its certificate and its users'.
-func writeCredentials(dir string) (*authority, error) {
+// that signs its certificate and its users'. service is where pods call it.
+func writeCredentials(dir string, service net.IP) (*authority, error) {
 	ca, err1 := newCA("evenkeel test CA")
 	proxyCA, err2 := newCA("evenkeel test front proxy CA")
 	tokenKey, err3 := keyutil.MakeEllipticPrivateKeyPEM()
@@ -43,7 +43,7 @@ func writeCredentials(dir string) (*authority, error) {
 	}
 	serving, err1 := issue(&x509.Certificate{
 		Subject:     pkix.Name{CommonName: "kube-apiserver"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), service},
 		DNSNames:    []string{"localhost"},
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, ca)

@@ -22,14 +22,28 @@ type process struct {
 	child     *child.Process
 }
 
+// Run starts a further program, such as a node's, which Stop ends with the rest. It
+// returns once ready passes, or with the end of the program's log.
+func (cp *ControlPlane) Run(ctx context.Context, cmd *exec.Cmd, ready func(context.Context) error) error {
+	p, err := cp.spawnCommand(cmd, nil)
+	if err != nil {
+		return err
+	}
+	return p.await(ctx, ready)
+}
+
 // spawn starts a program of the control plane. stdout may be nil.
 func (cp *ControlPlane) spawn(name string, stdout *os.File, args ...string) (*process, error) {
+	return cp.spawnCommand(exec.Command(filepath.Join(cp.Bin, name), args...), stdout)
+}
+
+func (cp *ControlPlane) spawnCommand(cmd *exec.Cmd, stdout *os.File) (*process, error) {
+	name := filepath.Base(cmd.Path)
 	log, err := os.CreateTemp(cp.slot.dir, name+"-*.log")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = log.Close() }()
-	cmd := exec.Command(filepath.Join(cp.Bin, name), args...)
 	cmd.Stdout = log
 	cmd.Stderr = log
 	if stdout != nil {
@@ -37,7 +51,7 @@ func (cp *ControlPlane) spawn(name string, stdout *os.File, args ...string) (*pr
 	}
 	// None of the user's proxies or credentials. An etcd too old to skip fsync
 	// ignores the variable, where it would refuse the flag.
-	cmd.Env = []string{"HOME=" + cp.slot.dir, "ETCD_UNSAFE_NO_FSYNC=true"}
+	cmd.Env = append(cmd.Env, "HOME="+cp.slot.dir, "ETCD_UNSAFE_NO_FSYNC=true")
 	started, err := child.Start(cmd)
 	if err != nil {
 		return nil, err

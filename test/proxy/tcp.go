@@ -24,11 +24,17 @@ type TCP struct {
 // NewTCP forwards to the host and port of a URL until the test ends.
 func NewTCP(t controlplane.T, target string) *TCP {
 	t.Helper()
+	return NewTCPAt(t, "127.0.0.1:0", target)
+}
+
+// NewTCPAt is NewTCP at a chosen address.
+func NewTCPAt(t controlplane.T, address, target string) *TCP {
+	t.Helper()
 	u, err := url.Parse(target)
 	if err != nil {
 		t.Fatalf("proxy: %v", err)
 	}
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	l, err := net.Listen("tcp", address)
 	if err != nil {
 		t.Fatalf("proxy: %v", err)
 	}
