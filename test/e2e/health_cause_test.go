@@ -138,3 +138,19 @@ func TestWaitEndsForACRDWhoseNamesAreTaken(t *testing.T) {
 		})
 	}
 }
+
+func TestCauseOfAStatefulSetThatKeepsItsBrokenPod(t *testing.T) {
+	e := newEnv(t)
+	e.Kubelet.SetImage(e.Namespace, "db:1", kubelet.CrashLoop)
+	e.Repo.Commit(files{"db.yaml": workloadYAML("StatefulSet", "db", "db:1")})
+	e.Sync("--wait=false").Exit(0)
+	e.awaitCauses(unreadiness{"StatefulSet/db", "CrashLoopBackOff"})
+	e.Evenkeel("status").Omits("earlier revision")
+
+	e.Repo.Edit("db.yaml", "db:1", "db:2")
+	e.Sync("--wait=false").Exit(0)
+	e.awaitCauses(unreadiness{"StatefulSet/db", "it is of an earlier revision, and is not replaced until it is ready or you delete it"})
+	e.WantField("Pod/db-0", ".spec.containers[0].image", "db:1")
+	e.Delete("Pod/db-0")
+	e.Sync().Exit(0)
+}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -54,7 +55,7 @@ func (x explainer) cause(ctx context.Context, u *unstructured.Unstructured) stri
 			continue
 		}
 		if cause := x.podCause(ctx, pod); cause != "" {
-			return fmt.Sprintf("pod %s: %s", pod.Name, cause)
+			return fmt.Sprintf("pod %s: %s%s", pod.Name, cause, heldBack(u, pod))
 		}
 	}
 	// Only Deployments and ReplicaSets have a condition for pods that were refused.
@@ -63,6 +64,20 @@ func (x explainer) cause(ctx context.Context, u *unstructured.Unstructured) stri
 		return ""
 	}
 	return "cannot create pods" + x.quote(refusal.Reason, refusal.Message)
+}
+
+// heldBack returns the way out if an unready pod keeps a StatefulSet from rolling out its own fix.
+func heldBack(u *unstructured.Unstructured, pod *corev1.Pod) string {
+	ordered := object.StringAt(u.Object, "spec", "podManagementPolicy") == string(appsv1.OrderedReadyPodManagement)
+	revision := object.StringAt(u.Object, "status", "updateRevision")
+	// Under a partition, the pod would come back as it is.
+	if !ordered || RollsByHand(u.Object) || revision == "" || revision == pod.Labels[appsv1.StatefulSetRevisionLabel] {
+		return ""
+	}
+	if podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue {
+		return ""
+	}
+	return "; it is of an earlier revision, and is not replaced until it is ready or you delete it"
 }
 
 // pods returns a workload's pods, newest first, since those are this generation's.
