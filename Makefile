@@ -49,7 +49,7 @@ test-faults: control-plane bin/report
 	EVENKEEL_FAULT_ROUNDS=$(ROUNDS) EVENKEEL_FAULT_SEED=$(SEED) $(GO_TEST) -v -run '^TestFaults$$' ./test/e2e
 
 # bin/isolate runs the tests in namespaces that have no network, so whatever they build is fetched first.
-test-node: control-plane bin/report
+test-node: bin/report
 	@go build -o bin/isolate ./test/node/isolate
 	@bin/isolate -check
 	@go mod download

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -34,14 +35,23 @@ func Lacks(ctx context.Context) []string {
 	if _, err := os.Stat("/dev/kmsg"); err != nil {
 		lacks = append(lacks, "/dev/kmsg, without which the kubelet does not start")
 	}
-	bin, err := controlplane.Binaries(ctx)
-	if err != nil {
-		return append(lacks, "a control plane: "+err.Error())
-	}
-	if !holds(bin, "kubelet", "kube-scheduler") {
-		lacks = append(lacks, fmt.Sprintf("kubelet and kube-scheduler in %s (put micromamba on the PATH, or set KUBEBUILDER_ASSETS to a directory that has them too)", bin))
+	if err := findKubelet(ctx); err != nil {
+		lacks = append(lacks, fmt.Sprintf("kubelet and kube-scheduler beside the API server: %v", err))
 	}
 	return lacks
+}
+
+func findKubelet(ctx context.Context) error {
+	const remedy = "put micromamba on the PATH, or set KUBEBUILDER_ASSETS to a directory that has all five programs"
+	// The control plane would be built from source, which takes minutes and gives no kubelet.
+	if _, err := exec.LookPath("micromamba"); err != nil && os.Getenv("KUBEBUILDER_ASSETS") == "" {
+		return errors.New(remedy)
+	}
+	bin, err := controlplane.Binaries(ctx)
+	if err == nil && !holds(bin, "kubelet", "kube-scheduler") {
+		return fmt.Errorf("%s does not have them; %s", bin, remedy)
+	}
+	return err
 }
 
 // pluginDirs are where Debian and Fedora, and the CNI project's own archive, put the plugins.
