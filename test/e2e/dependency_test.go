@@ -15,6 +15,7 @@ const tenantRights = `---
 `
 
 func TestDependantWaitsForItsRights(t *testing.T) {
+	t.Parallel()
 	for name, hook := range map[string]string{"objects": "", "hooks": argoJob("migrate", "PreSync", "", 0)} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)

@@ -52,6 +52,7 @@ func inFormat(e *env, format, manifests string) string {
 }
 
 func TestSyncHooksRunOnceForEachChange(t *testing.T) {
+	t.Parallel()
 	for _, format := range []string{"plain", "kustomize", "chart"} {
 		t.Run(format, func(t *testing.T) {
 			e := newEnv(t)
@@ -195,6 +196,7 @@ func TestObjectThatIsLeftOutIsNotPruned(t *testing.T) {
 }
 
 func TestRenderPassesHooksToArgoCD(t *testing.T) {
+	t.Parallel()
 	for _, format := range []string{"plain", "kustomize", "chart"} {
 		t.Run(format, func(t *testing.T) {
 			e := newEnv(t)
@@ -213,6 +215,7 @@ func TestRenderPassesHooksToArgoCD(t *testing.T) {
 
 // Helm sends every object before its post hooks, and waits for none.
 func TestPostHookMakesWhatABackendMounts(t *testing.T) {
+	t.Parallel()
 	for _, format := range []string{"chart", "plain"} {
 		t.Run(format, func(t *testing.T) {
 			e := newEnv(t)

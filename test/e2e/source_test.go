@@ -125,6 +125,7 @@ func TestSourceFromFlux(t *testing.T) {
 		t.Fatal(err)
 	}
 	e.Evenkeel(sourceArgs(e, "sync", flux.URL)...).Exit(2).Says("does not match its digest").Wrote(0)
+	e.Evenkeel("status").Exit(1).Prints("failed", "does not match its digest")
 }
 
 func TestSourceOfUncommittedFilesUnderRun(t *testing.T) {

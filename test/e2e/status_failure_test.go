@@ -113,6 +113,7 @@ func TestStatusShowsAnUnreadableSource(t *testing.T) {
 }
 
 func TestStatusShowsASourceThatIsGone(t *testing.T) {
+	t.Parallel()
 	for name, locate := range map[string]func(*env) []string{
 		"a repository": func(e *env) []string { return []string{e.Repo.URL, "--path=deploy"} },
 		"a directory":  func(e *env) []string { return []string{e.Repo.Dir + "/deploy"} },
