@@ -51,6 +51,8 @@ type Input struct {
 	Gate func() error
 	// Stuck, if set, reports whether waiting will bring another bundle of the config no further.
 	Stuck func(bundle string) bool
+	// Ready, if set, reports whether another bundle of the config is applied and healthy.
+	Ready func(bundle string) bool
 	// Latest returns nil if the source is known not to have moved on since a given time.
 	Latest func(since time.Time) error
 	// Progress is called after each object that took requests to compare.

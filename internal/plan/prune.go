@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
@@ -20,9 +19,7 @@ import (
 // planPrunes decides on each inventory entry that git no longer has.
 func (p *pass) planPrunes(ctx context.Context) error {
 	p.decidePrunes(ctx, "has left git, and is kept: pruning is off")
-	if failed := p.Siblings.failed; len(failed) > 0 {
-		p.plan.PruneHold = problem.Waitf("waits to be pruned, since it may have moved to bundle %s, %w", strings.Join(failed, " or "), ErrBehindFailure)
-	}
+	p.plan.PruneHold = p.unrenderedHold()
 	return nil
 }
 

@@ -3,12 +3,14 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/certs"
 )
@@ -100,3 +102,20 @@ func (s *Siblings) ahead(name string, crd object.ID) string {
 
 // AllRendered reports whether every bundle of the config has rendered.
 func (s *Siblings) AllRendered() bool { return len(s.failed) == 0 }
+
+// unrenderedHold returns the wait for the bundles that did not render, since what
+// has left this one may have moved there. A chart may yet render once its
+// dependencies are in, and when it is ready it has taken all that it will.
+func (p *pass) unrenderedHold() error {
+	unknown := slices.DeleteFunc(slices.Clone(p.Siblings.failed), func(name string) bool {
+		return name == p.name || p.Ready != nil && p.Ready(name)
+	})
+	if len(unknown) == 0 {
+		return nil
+	}
+	wait := "waits to be pruned, since it may have moved to bundle " + strings.Join(unknown, " or ")
+	if p.Siblings.Only != "" || p.Stuck == nil || slices.ContainsFunc(unknown, p.Stuck) {
+		return problem.Waitf("%s, %w", wait, ErrBehindFailure)
+	}
+	return problem.Waitf("%s", wait)
+}

@@ -200,6 +200,7 @@ func (p *pass) makePlan(ctx context.Context, b *bundle.Bundle, gate func() error
 		Bundle: b, Siblings: p.rendering.rev.siblings, Inventory: p.tenure.inventory, Failed: p.stood,
 		Gate: gate, Progress: p.pulse.beat, Verify: p.verify,
 		Stuck:  func(name string) bool { return p.turns(ctx, b).standingOf(name).stuck },
+		Ready:  func(name string) bool { return p.turns(ctx, b).standingOf(name).ready },
 		Latest: func(since time.Time) error { return p.latest(ctx, b, since) },
 	})
 	if err == nil && p.plan.Refusal == nil {

@@ -80,3 +80,25 @@ func TestTimeoutIsNoErrorToADependant(t *testing.T) {
 		e.Sync("--timeout=1ms").Exit(1).Says("waits for bundle base to be synced and healthy").Omits("failed", "error")
 	}
 }
+
+// Its first render fails, which says nothing yet of what has moved to it.
+func TestChartThatWaitsForItsDependencyHoldsNoPruning(t *testing.T) {
+	e := newEnv(t)
+	e.Bundle = ""
+	e.Repo.Commit(files{
+		"evenkeel.yaml": configYAML("base", "app, dependsOn: [base]"), "app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n",
+		"base/a.yaml":          configMapYAML("base", "x") + configMapYAML("old", "x") + configMapYAML("moves", "x"),
+		"app/templates/a.yaml": configMapYAML("app", "x") + configMapYAML("older", "x"),
+	})
+	e.Sync().Exit(0)
+	moves := e.Get("ConfigMap/moves").GetUID()
+
+	e.Repo.Commit(files{
+		"base/a.yaml": configMapYAML("base", "x") + configMapYAML("new", "x"),
+		"app/templates/a.yaml": `{{ if not (lookup "v1" "ConfigMap" .Release.Namespace "new") }}{{ fail "sync base first" }}{{ end }}` + "\n" +
+			configMapYAML("app", "x") + configMapYAML("moves", "x"),
+	})
+	e.Sync().Exit(0).Omits("error")
+	e.WantGone("ConfigMap/old", "ConfigMap/older")
+	e.WantField("ConfigMap/moves", ".metadata.uid", string(moves))
+}

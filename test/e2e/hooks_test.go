@@ -145,7 +145,8 @@ func TestSecretsCountAsAChangeForHooks(t *testing.T) {
 	wantJobs(e.Sync().Exit(0), "migrate")
 	digest := func() string {
 		_, rest, _ := strings.Cut(e.In(e.State).Field(inventoryRef, `.data.summary\.json`), `"digest": `)
-		return strings.Fields(rest)[0]
+		value, _, _ := strings.Cut(rest, "\n")
+		return value
 	}
 	before := digest()
 	e.Repo.Edit("all.yaml", "one", "two")
