@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -16,6 +17,23 @@ func (p *pass) judgeHealth(ctx context.Context) error {
 		return nil
 	}
 	p.plan.Judged = true
+	p.listUnready(ctx)
+	if len(p.plan.Unready) == 0 && p.healthDecides() && p.health.ForgetEarlierPods() {
+		p.listUnready(ctx)
+	}
+	return nil
+}
+
+// healthDecides reports whether being healthy would now complete a revision, or let objects be pruned.
+func (p *pass) healthDecides() bool {
+	if slices.ContainsFunc(slices.Concat(p.steps, p.tasks), func(d *draft) bool { return d.Pending() || d.Err != nil }) {
+		return false
+	}
+	completed := p.Inventory.Status.Completed
+	return completed == nil || *completed != p.Bundle.Revision || slices.ContainsFunc(p.prunes, func(d *draft) bool { return d.Action == Prune })
+}
+
+func (p *pass) listUnready(ctx context.Context) {
 	for _, d := range p.steps {
 		if d.Pending() {
 			continue
@@ -24,7 +42,6 @@ func (p *pass) judgeHealth(ctx context.Context) error {
 			p.plan.Unready = append(p.plan.Unready, Unready{d.Ref, verdict, d.Masked})
 		}
 	}
-	return nil
 }
 
 func (p *pass) readyRules() health.Rules { return p.Bundle.Spec.Ready }

@@ -51,6 +51,13 @@ func (e *env) awaitRolledOut(refs ...string) {
 	}
 }
 
+// restartQuickly reports a restart with the pod Ready throughout, as a real kubelet may. The pod must be LeftAlone.
+func (e *env) restartQuickly(workload string) {
+	e.T.Helper()
+	e.PatchStatus("kubelet", e.podRef(workload), fmt.Sprintf(`{status: {containerStatuses: [{name: main, ready: true, restartCount: 1,
+  state: {running: {startedAt: %q}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled}}}]}}`, time.Now().Format(time.RFC3339)))
+}
+
 func podLists(c *command) controlplane.Requests {
 	return c.Requests().For("pods").Where(func(r controlplane.Request) bool { return r.Verb == "list" })
 }
@@ -117,12 +124,27 @@ func TestSettleSeesARestartThatTheWorkloadDoesNot(t *testing.T) {
 	clock.StopClock(time.Now())
 	e.Evenkeel("status").Exit(0)
 
-	// A real kubelet can report a quick restart with the pod Ready throughout.
-	e.PatchStatus("kubelet", e.podRef("web"), fmt.Sprintf(`{status: {containerStatuses: [{name: main, ready: true, restartCount: 1,
-  state: {running: {startedAt: %q}}, lastState: {terminated: {exitCode: 137, reason: OOMKilled}}}]}}`, time.Now().Format(time.RFC3339)))
+	e.restartQuickly("web")
 	e.Evenkeel("status").Exit(1).Prints("container main was restarted after it exited with code 137: OOMKilled", onProbation)
 	clock.StopClock(time.Now().Add(time.Minute))
 	e.Evenkeel("status").Exit(0)
+}
+
+func TestSettleLooksAgainBeforePruning(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "old.yaml": configMapYAML("old", "1")})
+	e.Sync().Exit(0)
+	e.Kubelet.SetPods(e.Namespace, "web", kubelet.LeftAlone)
+	e.Kubelet.SetPods(e.Namespace, "slow", kubelet.Unready)
+	e.viaProxy(nil).StopClock(time.Now())
+	e.Repo.Remove("old.yaml")
+	e.Repo.Commit(files{"slow.yaml": deploymentYAML("slow", "slow:1")})
+	sync := e.Start(e.Args("sync")...).AwaitSays("waiting for $NS/Deployment/slow")
+
+	e.restartQuickly("web")
+	e.Kubelet.SetPods(e.Namespace, "slow", kubelet.Ready)
+	sync.AwaitSays("waiting for $NS/Deployment/web").Stop().Exit(1)
+	e.Get("ConfigMap/old")
 }
 
 func TestSettleIgnoresOtherWorkloadsPods(t *testing.T) {

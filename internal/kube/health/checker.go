@@ -49,6 +49,7 @@ func (c *Checker) Begin() {
 	c.pods.mu.Lock()
 	defer c.pods.mu.Unlock()
 	clear(c.pods.namespaces)
+	c.pods.pass++
 }
 
 // Forget has CRDs and pods read again.

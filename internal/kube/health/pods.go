@@ -3,6 +3,7 @@ package health
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -14,8 +15,8 @@ import (
 
 // The pods of a workload that has rolled out are listed, not watched. A watch may lag
 // behind the workload's own and still show the last revision's pods, and `run` would
-// hold every pod for good. They are listed once for each version of the workload, and
-// again when a probation is due to end.
+// hold every pod for good. They are listed once for each version of the workload,
+// again when a probation is due to end, and before anything follows from the verdict.
 
 const (
 	// fewWorkloads is how many lists by selector a pass makes in a namespace, before it lists all its pods.
@@ -31,6 +32,8 @@ type podMemory struct {
 	// findings last until Forget, and namespaces for one pass.
 	findings   map[types.UID]finding
 	namespaces map[string]*namespacePods
+	// pass counts the passes.
+	pass int
 }
 
 // finding is a verdict on one version of a workload. Unless it is ready, it holds only until a time.
@@ -38,6 +41,7 @@ type finding struct {
 	resourceVersion string
 	verdict         Verdict
 	until           time.Time
+	pass            int
 }
 
 // namespacePods is what a pass has read of a namespace's pods.
@@ -70,6 +74,16 @@ func (m *podMemory) namespace(name string) *namespacePods {
 	return m.namespaces[name]
 }
 
+// ForgetEarlierPods drops what earlier passes found in pods, and reports whether there was any.
+// A container may have restarted since, with no change to its workload's status.
+func (c *Checker) ForgetEarlierPods() bool {
+	c.pods.mu.Lock()
+	defer c.pods.mu.Unlock()
+	before := len(c.pods.findings)
+	maps.DeleteFunc(c.pods.findings, func(_ types.UID, f finding) bool { return f.pass != c.pods.pass })
+	return len(c.pods.findings) < before
+}
+
 // settled judges the containers of an object that is ready by its own status. readAt
 // returns a time, by our clock, at which the server already had that status.
 func (c *Checker) settled(ctx context.Context, u *unstructured.Unstructured, readAt func() time.Time) Verdict {
@@ -79,6 +93,7 @@ func (c *Checker) settled(ctx context.Context, u *unstructured.Unstructured, rea
 	if !known || f.resourceVersion != u.GetResourceVersion() || !f.verdict.Ready && !c.Cluster.Now().Before(f.until) {
 		f = c.examine(ctx, u, readAt)
 		f.resourceVersion = u.GetResourceVersion()
+		f.pass = c.pods.pass
 		if c.pods.findings == nil {
 			c.pods.findings = map[types.UID]finding{}
 		}
