@@ -98,7 +98,7 @@ func (p *pass) weigh(d *draft, before, after *unstructured.Unstructured, owners 
 	case d.Cause == Adoption && d.entry.UID == d.Live.UID:
 		p.strike(d, result.Drift{}, false) // Its other owner has taken it back.
 	case d.Cause != Repair:
-	case p.options.ReportDrift:
+	case p.reportsDrift():
 		d.reportDrift(result.DescribeDrift(d.Drift))
 	default:
 		for _, drift := range d.Drift {

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
@@ -34,6 +35,14 @@ func drifted(d *draft, changes []fields.Change, before, after *unstructured.Unst
 	}
 	return all
 }
+
+// reportsDrift reports whether drift is left unrepaired. A bundle cannot overrule --drift=report.
+func (p *pass) reportsDrift() bool {
+	return p.options.ReportDrift || p.Bundle.Spec.Drift == config.DriftReport
+}
+
+// yields reports whether a field may ever be left to a rival.
+func (p *pass) yields() bool { return p.Bundle.Spec.Drift != config.DriftEnforce }
 
 func (d *draft) reportDrift(what string) {
 	d.decide(Report, "has drifted, and is not repaired: "+what)

@@ -24,6 +24,7 @@ func (p *pass) count(d *draft, f fight.Fight, runs int, s fight.Strike) fight.Fi
 		return f // A person is no controller, and does not keep at it.
 	}
 	s.At = p.now
+	s.Contestable = s.Contestable && p.yields()
 	if p.NewRun {
 		s.Run = runs + 1
 	}
@@ -72,6 +73,9 @@ func (p *pass) age(fights []fight.Fight, w *wanted) []fight.Fight {
 		if p.NewRun {
 			f.Runs = 0
 		}
+		if !p.yields() {
+			f.Until = time.Time{}
+		}
 		// In a loop, forgetting would be a write to the inventory with no news in it.
 		forgotten := f.Over(p.now) && (p.NewRun || p.Verify)
 		if !forgotten && f.Value == w.valueDigest(f.Path) {
@@ -115,7 +119,7 @@ func (p *pass) limitTask(recorded inventory.TaskFight) inventory.TaskFight {
 	d := p.tasks[i]
 	sets := d.Task.Sets
 	f := history.Fight
-	if sets.Contestable && !owner.Kubectl(sets.Rival) {
+	if sets.Contestable && p.yields() && !owner.Kubectl(sets.Rival) {
 		f.Until = recorded.Until
 	}
 	f = p.count(d, f, recorded.Runs, fight.Strike{Rival: sets.Rival, Contestable: sets.Contestable})

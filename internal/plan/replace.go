@@ -38,7 +38,7 @@ func (p *pass) rejected(ctx context.Context, d *draft, before *unstructured.Unst
 				"name the field that a webhook rewrites in %s", object.IgnoreAnnotation)
 		}
 	case d.Err != nil:
-	case d.Cause == Repair && p.options.ReportDrift:
+	case d.Cause == Repair && p.reportsDrift():
 		d.reportDrift("someone has made it anew, with other immutable fields")
 	case d.Cause == FromGit && d.entry.Digest == "" && d.ID.Is(object.Job):
 		d.Err = problem.Hint(immutable, "the inventory does not say what this Job ran for; delete the Job to have it run again")

@@ -113,7 +113,7 @@ func (p *pass) absent(d *draft, recorded inventory.Entry) {
 	case recorded.Replacement != nil && recorded.UID == "":
 		d.Action = Replace // The old object is gone, and its pods wait for the new one.
 		d.Note = recorded.Replacement.Note
-	case d.Cause == Repair && p.options.ReportDrift:
+	case d.Cause == Repair && p.reportsDrift():
 		d.reportDrift("it was deleted")
 	default:
 		d.Action = Create

@@ -15,6 +15,18 @@ const (
 	Helm      Format = "helm"
 )
 
+// Drift says what is done when someone changes a field that git sets.
+type Drift string
+
+// The ways to treat drift. The default is DriftRepair.
+const (
+	// DriftRepair leaves a field to a rival that keeps changing it, for a while.
+	DriftRepair Drift = "repair"
+	// DriftEnforce never gives a field up, and only repairs it more slowly.
+	DriftEnforce Drift = "enforce"
+	DriftReport  Drift = "report"
+)
+
 // Bundle is one entry of evenkeel.yaml, or its equivalent made from flags.
 // Paths are relative to the directory of evenkeel.yaml.
 type Bundle struct {
@@ -28,6 +40,7 @@ type Bundle struct {
 	Patches   []Patch     `json:"patches,omitempty"`
 	Ignore    []Ignore    `json:"ignore,omitempty"`
 	Ready     []ReadyRule `json:"ready,omitempty"`
+	Drift     Drift       `json:"drift,omitempty"`
 	// AllowDataLoss names the CRDs, or as CRD:FIELD their fields, whose values an
 	// upgrade may drop, after a backup.
 	AllowDataLoss []string `json:"allowDataLoss,omitempty"`

@@ -40,6 +40,9 @@ func checkSettings(b config.Bundle, fail report) {
 	if !slices.Contains([]config.Format{"", config.Plain, config.Kustomize, config.OLM, config.Helm}, b.Format) {
 		fail(problem.Hint(fmt.Errorf("unknown format %q", b.Format), "the formats are plain, kustomize, olm and helm"), "format")
 	}
+	if !slices.Contains([]config.Drift{"", config.DriftRepair, config.DriftEnforce, config.DriftReport}, b.Drift) {
+		fail(problem.Hint(fmt.Errorf("unknown drift %q", b.Drift), "the choices are repair, enforce and report"), "drift")
+	}
 	for i, patch := range b.Patches {
 		if (patch.Path == "") == (patch.Patch == "") {
 			fail(errors.New("a patch needs either path or patch"), "patches", strconv.Itoa(i))
