@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/sirupsen/logrus"
@@ -174,10 +173,9 @@ func (a *app) connect(ctx context.Context) (*cluster.Cluster, error) {
 
 // reach reads discovery, which every command needs anyway.
 func reach(ctx context.Context, c *cluster.Cluster) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	retries, stop := context.WithTimeout(ctx, 3*time.Second)
-	defer stop()
-	err := cluster.Retry(retries, func() error { _, err := c.Resources(ctx); return err })
+	err := cluster.Briefly(ctx, func(ctx context.Context) error {
+		_, err := c.Resources(ctx)
+		return err
+	})
 	return problem.Hint(err, "check that %s is the cluster you mean, and that kubectl can reach it", c.Config.Host)
 }

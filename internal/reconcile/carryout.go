@@ -28,6 +28,9 @@ func (p *pass) carryOut(ctx context.Context, gate func() error) error {
 	}
 	p.tenure.inventory.Apply(changes)
 	r.Warnings = p.plan.Warnings
+	if err := p.view.Lapse(); err != nil {
+		r.Warnings = append(slices.Clip(r.Warnings), err.Error())
+	}
 	r.Notes = p.plan.Notes
 	r.Contested = p.plan.Contested
 	r.Certificates = p.plan.Certificates

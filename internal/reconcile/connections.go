@@ -47,12 +47,12 @@ func (c *connections) of(spec config.Bundle) (connection, error) {
 	return conn, nil
 }
 
-// sweep drops what no bundle reads any more.
-func (c *connections) sweep() {
+// each calls do with the cache of every user.
+func (c *connections) each(do func(*live.Cache)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, conn := range c.byUser {
-		conn.cache.Sweep()
+		do(conn.cache)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 )
 
@@ -57,7 +58,7 @@ func (k *Keeper) start(name string, rev *revision) {
 // Verify starts a full pass, which takes nothing on trust and compares every object.
 func (k *Keeper) Verify() {
 	k.cluster.Rediscover()
-	k.connections.sweep()
+	k.connections.each((*live.Cache).Sweep)
 	for _, l := range k.loops {
 		l.fullPassDue.Store(true)
 		l.alarm.ring()

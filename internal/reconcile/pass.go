@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
@@ -61,6 +62,7 @@ func (p *pass) run(ctx context.Context) {
 		r.StatusAfter = inv.Status
 	}
 	p.recordUnplanned(ctx)
+	r.Watching = p.view == nil || p.view.Lapse() == nil && p.tenure.held()
 	r.State = r.state()
 	r.Took = time.Since(start)
 	p.standing.elsewhere = r.Elsewhere
@@ -77,7 +79,7 @@ func (p *pass) fail(err error) {
 	case r.Elsewhere:
 		f.pace = p.paces.lease
 	case problem.Waiting(err):
-	case changed || cluster.Transient(err) || errors.Is(err, lease.ErrLost):
+	case changed || cluster.Transient(err) || errors.Is(err, lease.ErrLost) || errors.Is(err, chart.ErrUnavailable):
 		r.hopeful = true
 		r.Retrying = true
 	default:
@@ -169,9 +171,13 @@ func (p *pass) refresh(ctx context.Context) {
 // reportRender reports a render that has failed. While it waits to be made again,
 // that is no verdict yet.
 func (p *pass) reportRender() {
-	if err := p.rendering.latest.Err; err != nil && p.deferred != nil && p.rendering.fallback == nil {
+	switch err := p.rendering.latest.Err; {
+	case err != nil && p.deferred != nil && p.rendering.fallback == nil:
 		p.report.add(fmt.Errorf("bundle %s %w", p.name, p.deferred))
-	} else {
+	case errors.Is(err, chart.ErrUnavailable):
+		p.fail(err)
+		p.rendering.invalidate()
+	default:
 		p.report.add(err)
 	}
 }

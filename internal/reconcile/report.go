@@ -23,6 +23,8 @@ type Report struct {
 	Health           result.Health
 	// Elsewhere is set while another process holds the bundle's Lease.
 	Elsewhere bool
+	// Watching is false while the bundle may not see a change at once.
+	Watching bool
 	// Retrying is set if the last of Errors may pass, and Deleted once a bundle is gone.
 	Retrying, Deleted bool
 	// Errors and Waiting each name their object.

@@ -3,8 +3,10 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
@@ -14,6 +16,13 @@ func (p *pass) hold(ctx context.Context) error {
 		return nil
 	}
 	p.stopWatching()
+	if lost := p.tenure.end(); lost != nil {
+		// We have been cut off, or the cluster has been restored, and all that we know may be stale.
+		p.connections.each((*live.Cache).Reset)
+		p.cluster.Rediscover()
+		p.verify = true
+		return fmt.Errorf("bundle %s: %w", p.name, lost)
+	}
 	if err := p.tenure.acquire(ctx, p.life); err != nil {
 		return err
 	}

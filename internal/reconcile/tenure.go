@@ -3,6 +3,7 @@ package reconcile
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
@@ -36,6 +37,19 @@ type tenure struct {
 
 func (t *tenure) held() bool { return t.ctx != nil && t.ctx.Err() == nil }
 
+// end forgets a Lease that is no longer held, and returns how it was lost, if it was.
+func (t *tenure) end() error {
+	if t.ctx == nil {
+		return nil
+	}
+	cause := context.Cause(t.ctx)
+	t.ctx = nil
+	if !errors.Is(cause, lease.ErrLost) {
+		return nil
+	}
+	return cause
+}
+
 // acquire tries once to take the Lease, for as long as life lasts.
 func (t *tenure) acquire(ctx, life context.Context) (err error) {
 	t.ctx = nil
@@ -48,8 +62,6 @@ func (t *tenure) acquire(ctx, life context.Context) (err error) {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.duration)
-	defer cancel()
 	t.ctx, err = t.lock.Acquire(ctx, life)
 	return err
 }

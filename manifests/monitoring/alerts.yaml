@@ -31,6 +31,12 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Bundle {{ $labels.bundle }} has objects that are not ready. See evenkeel status {{ $labels.bundle }}.
+    - alert: EvenkeelNotWatching
+      expr: max by (bundle) (evenkeel_bundle_watching) == 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Bundle {{ $labels.bundle }} sees changes late or not at all. The log says why.
     - alert: EvenkeelObjectsWaiting
       expr: max by (bundle) (evenkeel_waiting_objects) > 0
       for: 30m

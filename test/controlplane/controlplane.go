@@ -46,6 +46,7 @@ type ControlPlane struct {
 	slot *slot
 	ca   *authority
 	core corev1client.CoreV1Interface
+	etcd *process
 	// killedAt is the audit log's length when an API server was last killed.
 	killedAt atomic.Int64
 
@@ -123,6 +124,7 @@ func (cp *ControlPlane) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	cp.etcd = p
 	return p.await(ctx, func(ctx context.Context) error { return probe(ctx, http.DefaultClient, cp.EtcdURL+"/health") })
 }
 

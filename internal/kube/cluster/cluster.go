@@ -49,7 +49,7 @@ func Connect(cfg *rest.Config, stateNamespace string) (*Cluster, error) {
 	cfg.QPS = -1
 	skew := &atomic.Int64{}
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, skew} })
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{readRetrier{next}} })
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return fenced{readRetrier{deadlined{next}}} })
 	c, err := dial(cfg)
 	if err != nil {
 		return nil, err

@@ -33,6 +33,16 @@ func Retry(ctx context.Context, fn func() error) error {
 	return last
 }
 
+// Briefly is Retry for a read that someone is waiting on, and whose failure they
+// should hear of: it tries for 3 s, and waits 30 s for an answer.
+func Briefly(ctx context.Context, read func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	retries, stop := context.WithTimeout(ctx, 3*time.Second)
+	defer stop()
+	return Retry(retries, func() error { return read(ctx) })
+}
+
 // readRetrier sends a read again when it fails at once with a 5xx or a lost
 // response. Work of many requests, such as a migration, would otherwise start over
 // for each one that fails. A failed write may have taken effect, so only its

@@ -75,6 +75,15 @@ func (c *Cache) Sweep() {
 	}
 }
 
+// Reset drops every feed, for when the cluster may not be the one that they describe.
+func (c *Cache) Reset() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range c.feeds {
+		f.drop()
+	}
+}
+
 // feed returns the feed for key, with v subscribed to it.
 func (c *Cache) feed(key feedKey, v *View) *feed {
 	c.mu.Lock()

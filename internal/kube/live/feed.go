@@ -50,6 +50,13 @@ type feed struct {
 	views map[*View]bool
 	// stop ends the watch. It is nil until that starts.
 	stop context.CancelFunc
+
+	// lapse is why the watch is not following, from when that is known until a round proves otherwise.
+	lapse error
+	// failingSince is when the rounds began to end in errors.
+	failingSince time.Time
+	// behind is set until a list has shown whether a watch that gave no proof missed anything.
+	behind bool
 }
 
 func (f *feed) options() metav1.ListOptions {
@@ -135,6 +142,10 @@ func (f *feed) replace(items map[types.NamespacedName]*item, version string) {
 	if changed && !first {
 		f.wakeAll()
 	}
+	if f.behind && changed {
+		f.setLapse(errBehind)
+	}
+	f.behind = false
 }
 
 // put takes in an object that a view read or wrote outside the watch. The caller

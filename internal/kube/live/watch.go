@@ -2,12 +2,12 @@ package live
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 )
@@ -62,47 +62,24 @@ func (f *feed) follow(ctx context.Context) {
 		start := time.Now()
 		err := f.load(ctx)
 		if err == nil {
-			err = f.watch(ctx)
+			err = f.round(ctx)
 		}
 		pause = backoff.after(time.Since(start), err)
 		if apierrors.IsNotFound(err) {
 			f.cache.cluster.Rediscover()
 		}
-		f.watchEnded(err)
+		if ctx.Err() == nil {
+			f.watchEnded(err)
+		}
 		return false, nil
 	})
-}
-
-// watch passes events to handle until the server or ctx ends the watch.
-func (f *feed) watch(ctx context.Context) error {
-	c := f.cache
-	opts := f.options()
-	opts.AllowWatchBookmarks = true
-	c.mu.Lock()
-	opts.ResourceVersion = f.version
-	c.mu.Unlock()
-	open := f.cluster().Client(f.resource, f.namespace).Watch
-	if f.depth.metadataOnly() {
-		open = f.cluster().Metadata.Resource(f.resource.GroupVersionResource).Namespace(f.namespace).Watch
-	}
-	w, err := open(ctx, opts)
-	if err != nil {
-		return err
-	}
-	defer w.Stop()
-	for event := range w.ResultChan() {
-		if event.Type == watch.Error {
-			return apierrors.FromObject(event.Object)
-		}
-		f.handle(event.Type, event.Object)
-	}
-	return nil
 }
 
 // watchEnded decides how the feed goes on after a list or watch has ended with err.
 func (f *feed) watchEnded(err error) {
 	f.cache.mu.Lock()
 	defer f.cache.mu.Unlock()
+	err = f.judgeRound(err)
 	switch {
 	case apierrors.IsNotFound(err) || f.forbidden != nil:
 		// The resource is gone, or our right to list it is.
@@ -112,6 +89,7 @@ func (f *feed) watchEnded(err error) {
 	default:
 		// The server would not resume there, so only a new list can catch up.
 		f.current = false
+		f.behind = errors.Is(err, errBehind)
 		f.version = ""
 	}
 }

@@ -24,7 +24,7 @@ type Metrics struct {
 	duration                 *prometheus.HistogramVec
 	sourceErrors             prometheus.Counter
 
-	revision, synced, healthy, contested, waiting, expiry *prometheus.GaugeVec
+	revision, synced, healthy, watching, contested, waiting, expiry *prometheus.GaugeVec
 }
 
 // New returns metrics in a registry of their own.
@@ -50,6 +50,7 @@ func New() *Metrics {
 		revision:     gauge("evenkeel_revision_info", "The latest revision.", "revision"),
 		synced:       gauge("evenkeel_bundle_synced", "1 if the latest revision is applied in full."),
 		healthy:      gauge("evenkeel_bundle_healthy", "0 if an object has not rolled out."),
+		watching:     gauge("evenkeel_bundle_watching", "0 while a watch is not following the cluster."),
 		contested:    gauge("evenkeel_contested_fields", "Fields left to a rival."),
 		waiting:      gauge("evenkeel_waiting_objects", "Objects and tasks that wait for something."),
 		expiry:       gauge("evenkeel_certificate_expiry_timestamp_seconds", "When a serving certificate or its CA expires, whichever is first.", "namespace", "secret"),
@@ -93,6 +94,7 @@ func (m *Metrics) Observe(r *reconcile.Report) {
 	flag := map[bool]float64{true: 1}
 	m.synced.WithLabelValues(r.Bundle).Set(flag[r.State == inventory.Synced])
 	m.healthy.WithLabelValues(r.Bundle).Set(flag[r.Health != result.Unhealthy])
+	m.watching.WithLabelValues(r.Bundle).Set(flag[r.Watching])
 	m.contested.WithLabelValues(r.Bundle).Set(float64(len(r.Contested)))
 	m.waiting.WithLabelValues(r.Bundle).Set(float64(len(r.Waiting) + len(r.Unpruned)))
 	// A counter that starts at its first increment hides that increment from rate().
@@ -112,7 +114,7 @@ func (m *Metrics) Observe(r *reconcile.Report) {
 
 // Forget drops the gauges of a bundle that this process no longer looks after.
 func (m *Metrics) Forget(bundle string) {
-	for _, g := range []*prometheus.GaugeVec{m.revision, m.synced, m.healthy, m.contested, m.waiting, m.expiry} {
+	for _, g := range []*prometheus.GaugeVec{m.revision, m.synced, m.healthy, m.watching, m.contested, m.waiting, m.expiry} {
 		g.DeletePartialMatch(prometheus.Labels{"bundle": bundle})
 	}
 }

@@ -52,3 +52,6 @@ type Values struct {
 
 // Stored reports whether the Secret existed.
 func (v Values) Stored() bool { return v.ResourceVersion != "" }
+
+// ErrUnavailable is in the error of a render that failed through no fault of the chart.
+var ErrUnavailable = errors.New("the cluster is not answering")

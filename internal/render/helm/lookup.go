@@ -48,7 +48,10 @@ func (e *lookupError) explain(where string, public bool) error {
 		s := status.Status()
 		cause = &apierrors.StatusError{ErrStatus: metav1.Status{Code: s.Code, Reason: s.Reason, Message: string(s.Reason)}}
 	default:
-		cause = errors.New("the cluster did not answer")
+		cause = errors.New("the request failed")
+	}
+	if !public && errors.Is(e.cause, chart.ErrUnavailable) {
+		cause = fmt.Errorf("%w: %w", chart.ErrUnavailable, cause)
 	}
 	err := fmt.Errorf("%s: lookup of %s: %w", where, what, cause)
 	if apierrors.IsForbidden(cause) {

@@ -82,6 +82,9 @@ func (r *reader) get(ctx context.Context) (*gitRepository, error) {
 	return decodeGitRepository(u)
 }
 
+// watchTime is how long a watch is trusted. One that has stalled looks like one with nothing to say.
+const watchTime = 25 * time.Second
+
 // watchBackoff paces the attempts to watch. It starts over once a watch has delivered the object.
 var watchBackoff = wait.Backoff{Duration: time.Second, Factor: 2, Cap: 5 * time.Minute, Steps: math.MaxInt}
 
@@ -114,6 +117,8 @@ func (r *reader) Watch(ctx context.Context, changed chan<- struct{}) {
 // watchOnce keeps r.watched current for as long as one watch lasts, and passes
 // each state of the object to observe.
 func (r *reader) watchOnce(ctx context.Context, observe func(*gitRepository)) {
+	ctx, cancel := context.WithTimeout(ctx, watchTime)
+	defer cancel()
 	// With no resourceVersion, a watch begins with the object as it is.
 	w, err := r.client.Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", r.name).String()})
 	if err != nil {

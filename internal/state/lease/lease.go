@@ -34,6 +34,15 @@ const releaseTimeout = 3 * time.Second
 // ErrLost is the cause of a holder's context ending before Release.
 var ErrLost = errors.New("lost the bundle's Lease")
 
+var (
+	errUnrenewed = problem.Hint(fmt.Errorf("%w: it could not be renewed in time", ErrLost), "if the API server is often slow, raise --lease-duration")
+	errRewound   = fmt.Errorf("%w: the cluster has gone back to an earlier state, as after a restore of etcd", ErrLost)
+)
+
+// roundTrips is how many requests must fit into a Lease's duration: a renewal may
+// have to wait for the one before it, and be made twice.
+const roundTrips = 4
+
 // Lock is one process's claim on a bundle's Lease.
 type Lock struct {
 	cluster  *cluster.Cluster
@@ -51,6 +60,8 @@ type Lock struct {
 	observer observer
 	// lease is the Lease as we last wrote it.
 	lease *coordinationv1.Lease
+	// latency is how long the last answer about it took.
+	latency time.Duration
 }
 
 // New returns a Lock that is not held.
@@ -86,13 +97,15 @@ func (l *Lock) Acquire(ctx, life context.Context) (context.Context, error) {
 	}
 	held, stop := context.WithCancelCause(life)
 	l.stop = stop
-	go keepRenewing(held, l.duration, l.Renew)
+	go keepRenewing(held, l.duration, l.latency, l.Renew)
 	return cluster.WithFence(held, l.deadline.fence(held, stop)), nil
 }
 
 // take reads the Lease, and writes it as ours unless a rival holds it.
 func (l *Lock) take(ctx context.Context) error {
+	sent := time.Now()
 	lease, err := l.leases.Get(ctx, l.name, metav1.GetOptions{})
+	l.latency = time.Since(sent)
 	if apierrors.IsNotFound(err) {
 		lease = &coordinationv1.Lease{ObjectMeta: cluster.StateMeta(l.cluster.StateNamespace, l.name, "lease", 1)}
 	} else if err != nil {
@@ -107,26 +120,35 @@ func (l *Lock) take(ctx context.Context) error {
 
 // write stores lease with us as its holder, and extends the deadline. The server
 // refuses if the Lease has changed since it was read, so only one contender wins.
-func (l *Lock) write(ctx context.Context, lease *coordinationv1.Lease) (err error) {
+func (l *Lock) write(ctx context.Context, lease *coordinationv1.Lease) error {
+	if lease.ResourceVersion != "" {
+		return l.send(lease, func(ours *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+			return l.leases.Update(ctx, ours, metav1.UpdateOptions{FieldManager: object.StateManager})
+		})
+	}
+	return l.cluster.CreateState(ctx, func() error {
+		return l.send(lease, func(ours *coordinationv1.Lease) (*coordinationv1.Lease, error) {
+			return l.leases.Create(ctx, ours, metav1.CreateOptions{FieldManager: object.StateManager})
+		})
+	})
+}
+
+// send is the one request of a write. On a slow server it asks for a longer Lease.
+func (l *Lock) send(lease *coordinationv1.Lease, request func(*coordinationv1.Lease) (*coordinationv1.Lease, error)) error {
 	sent := time.Now()
+	duration := max(l.duration, (roundTrips * l.latency).Round(time.Second))
 	lease = lease.DeepCopy()
 	lease.Spec.HolderIdentity = &l.identity
-	lease.Spec.LeaseDurationSeconds = ptr.To(int32(l.duration / time.Second))
+	lease.Spec.LeaseDurationSeconds = ptr.To(int32(duration / time.Second))
 	lease.Spec.RenewTime = ptr.To(metav1.NewMicroTime(sent))
-	var written *coordinationv1.Lease
-	if lease.ResourceVersion == "" {
-		err = l.cluster.CreateState(ctx, func() (err error) {
-			written, err = l.leases.Create(ctx, lease, metav1.CreateOptions{FieldManager: object.StateManager})
-			return err
-		})
-	} else {
-		written, err = l.leases.Update(ctx, lease, metav1.UpdateOptions{FieldManager: object.StateManager})
-	}
+	l.deadline.shorten(sent, duration)
+	written, err := request(lease)
 	if err != nil {
 		return err
 	}
 	l.lease = written
-	l.deadline.extend(sent, l.duration)
+	l.latency = time.Since(sent)
+	l.deadline.extend(sent, duration)
 	return nil
 }
 
@@ -141,9 +163,11 @@ func (l *Lock) Renew(ctx context.Context) error {
 	ctx, cancel := context.WithDeadline(ctx, l.deadline.get())
 	defer cancel()
 	err := l.update(ctx, l.write)
-	if errors.Is(err, ErrLost) || l.deadline.passed() {
-		l.stop(ErrLost)
-		return ErrLost
+	if !errors.Is(err, ErrLost) && l.deadline.passed() {
+		err = errUnrenewed
+	}
+	if errors.Is(err, ErrLost) {
+		l.stop(err)
 	}
 	return err
 }
@@ -159,6 +183,9 @@ func (l *Lock) update(ctx context.Context, write func(context.Context, *coordina
 		if err == nil {
 			if ptr.Deref(current.Spec.HolderIdentity, "") != l.identity {
 				return ErrLost
+			}
+			if current.Spec.RenewTime.Before(l.lease.Spec.RenewTime) {
+				return errRewound // Then so has the inventory.
 			}
 			err = write(ctx, current)
 		}

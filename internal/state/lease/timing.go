@@ -48,6 +48,14 @@ func (d *deadline) extend(sent time.Time, duration time.Duration) {
 	d.at.Store(ptr.To(sent.Add(duration * 9 / 10)))
 }
 
+// shorten comes before such a write, if it may ask for less time than is left: rivals
+// will go by it even if we never get its answer.
+func (d *deadline) shorten(sent time.Time, duration time.Duration) {
+	if at := d.at.Load(); at != nil && at.After(sent.Add(duration*9/10)) {
+		d.extend(sent, duration)
+	}
+}
+
 func (d *deadline) get() time.Time { return *d.at.Load() }
 
 // passed also asks the wall clock, since the monotonic one stands still while a machine sleeps.
@@ -61,26 +69,29 @@ func (d *deadline) passed() bool {
 func (d *deadline) fence(held context.Context, stop context.CancelCauseFunc) func() error {
 	return func() error {
 		if d.passed() {
-			stop(ErrLost)
+			stop(errUnrenewed)
 		}
 		return context.Cause(held)
 	}
 }
 
 // keepRenewing calls renew three times in each duration until ctx ends. After a
-// failure it calls sooner, so that several tries fit before the deadline.
-func keepRenewing(ctx context.Context, duration time.Duration, renew func(context.Context) error) {
+// failure it calls sooner, so that several tries fit before the deadline. The Lease
+// runs from when a write is sent, so the time that the last one took counts.
+func keepRenewing(ctx context.Context, duration, took time.Duration, renew func(context.Context) error) {
 	const immediate, sliding = false, true
 	var failure error
 	pause := wait.DelayFunc(func() time.Duration {
 		if failure != nil {
 			return duration / 20
 		}
-		return duration / 3
+		return duration/3 - took
 	})
 	// Until returns only when ctx ends, which a lost Lease also brings about.
 	_ = pause.Until(ctx, immediate, sliding, func(ctx context.Context) (bool, error) {
+		start := time.Now()
 		failure = renew(ctx)
+		took = time.Since(start)
 		return false, nil
 	})
 }

@@ -149,8 +149,10 @@ func TestRenewalPacing(t *testing.T) {
 	for name, tc := range map[string]struct {
 		// Both are in seconds from taking a Lease of 60, and end with its context at 70.
 		failing, want []int
+		latency       time.Duration
 	}{
 		"three times a duration":    {want: []int{20, 40, 60}},
+		"however long each takes":   {latency: 8 * time.Second, want: []int{12, 32, 52}},
 		"sooner after each failure": {failing: []int{20, 23}, want: []int{20, 23, 26, 46, 66}},
 	} {
 		bubble(t, name, func(t *testing.T) {
@@ -158,9 +160,10 @@ func TestRenewalPacing(t *testing.T) {
 			defer cancel()
 			start := time.Now()
 			var got []int
-			keepRenewing(ctx, time.Minute, func(context.Context) error {
+			keepRenewing(ctx, time.Minute, tc.latency, func(context.Context) error {
 				at := int(time.Since(start).Seconds())
 				got = append(got, at)
+				time.Sleep(tc.latency)
 				if slices.Contains(tc.failing, at) {
 					return errors.New("no answer")
 				}

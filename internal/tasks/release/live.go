@@ -34,7 +34,7 @@ func (r Reader) find(ctx context.Context, ids []object.ID) ([]part, error) {
 	g.SetLimit(concurrency)
 	for i, id := range ids {
 		g.Go(func() (err error) {
-			parts[i], err = retried(ctx, func() (part, error) { return r.findOne(ctx, id) })
+			parts[i], err = retried(ctx, func(ctx context.Context) (part, error) { return r.findOne(ctx, id) })
 			return err
 		})
 	}

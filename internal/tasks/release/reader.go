@@ -16,8 +16,8 @@ import (
 )
 
 // Reader answers the questions that rendering a bundle's chart has for a
-// cluster. It writes nothing. A render has no next pass to leave a failed request
-// to, so the Reader tries it again by itself.
+// cluster. It writes nothing. It tries a failed request again for a moment, and then
+// returns chart.ErrUnavailable, so that the whole render is made again later.
 type Reader struct {
 	Cluster *cluster.Cluster
 	Bundle  string
@@ -28,7 +28,7 @@ type Reader struct {
 
 // Capabilities returns what the cluster runs and serves.
 func (r Reader) Capabilities(ctx context.Context) (chart.Capabilities, error) {
-	return retried(ctx, func() (chart.Capabilities, error) {
+	return retried(ctx, func(ctx context.Context) (chart.Capabilities, error) {
 		info, err := r.Cluster.Discovery.ServerVersionWithContext(ctx)
 		if err != nil {
 			return chart.Capabilities{}, fmt.Errorf("reading the cluster's version: %w", err)
@@ -44,7 +44,7 @@ func (r Reader) Capabilities(ctx context.Context) (chart.Capabilities, error) {
 
 // Lookup returns an object or a list, which is empty if there is no such thing.
 func (r Reader) Lookup(ctx context.Context, q chart.Query) (object.Map, error) {
-	found, err := retried(ctx, func() (object.Map, error) { return r.lookup(ctx, q) })
+	found, err := retried(ctx, func(ctx context.Context) (object.Map, error) { return r.lookup(ctx, q) })
 	switch {
 	case err == nil:
 		return found, nil
@@ -83,7 +83,7 @@ func (r Reader) lookup(ctx context.Context, q chart.Query) (object.Map, error) {
 
 // Values returns the chart's stored generated values.
 func (r Reader) Values(ctx context.Context) (chart.Values, error) {
-	values, err := retried(ctx, func() (chart.Values, error) { return loadValues(ctx, r.Cluster, r.Bundle) })
+	values, err := retried(ctx, func(ctx context.Context) (chart.Values, error) { return loadValues(ctx, r.Cluster, r.Bundle) })
 	return values, r.hidden(err)
 }
 
@@ -96,14 +96,16 @@ func (r Reader) FormerValues(ctx context.Context, holders []object.ID) (chart.Va
 	if err != nil || former == "" {
 		return chart.Values{}, err
 	}
-	secret, err := retried(ctx, func() (*unstructured.Unstructured, error) { return r.Cluster.Get(ctx, ValuesID(r.Cluster, former)) })
+	secret, err := retried(ctx, func(ctx context.Context) (*unstructured.Unstructured, error) {
+		return r.Cluster.Get(ctx, ValuesID(r.Cluster, former))
+	})
 	if apierrors.IsForbidden(err) || err == nil && secret == nil {
 		return chart.Values{}, nil
 	}
 	if err != nil {
 		return chart.Values{}, fmt.Errorf("reading the generated values of bundle %s: %w", former, err)
 	}
-	values, err := retried(ctx, func() (chart.Values, error) { return loadValues(ctx, r.Cluster, former) })
+	values, err := retried(ctx, func(ctx context.Context) (chart.Values, error) { return loadValues(ctx, r.Cluster, former) })
 	if err != nil || len(values.Data) == 0 {
 		return chart.Values{}, err
 	}
@@ -117,10 +119,13 @@ func (r Reader) hidden(err error) error {
 	return err
 }
 
-func retried[T any](ctx context.Context, read func() (T, error)) (answer T, err error) {
-	err = cluster.Retry(ctx, func() (err error) {
-		answer, err = read()
+func retried[T any](ctx context.Context, read func(context.Context) (T, error)) (answer T, err error) {
+	err = cluster.Briefly(ctx, func(ctx context.Context) (err error) {
+		answer, err = read(ctx)
 		return err
 	})
+	if cluster.Transient(err) {
+		err = fmt.Errorf("%w: %w", chart.ErrUnavailable, err)
+	}
 	return answer, err
 }

@@ -47,7 +47,7 @@ func (r Reader) Revise(ctx context.Context, draft chart.Draft) (stored, next cha
 
 // inventory returns a bundle's inventory, or an empty one.
 func (r Reader) inventory(ctx context.Context, bundle string) (*inventory.Inventory, error) {
-	inv, err := retried(ctx, func() (*inventory.Inventory, error) { return inventory.Load(ctx, r.Cluster, bundle) })
+	inv, err := retried(ctx, func(ctx context.Context) (*inventory.Inventory, error) { return inventory.Load(ctx, r.Cluster, bundle) })
 	return cmp.Or(inv, inventory.New(bundle)), err
 }
 
@@ -126,7 +126,7 @@ func (r Reader) fluxRevision(ctx context.Context, parts []part, release types.Na
 // helmRevision returns the latest revision of a release that Helm installed, or 0.
 func (r Reader) helmRevision(ctx context.Context, release types.NamespacedName) (int, error) {
 	secrets := r.Cluster.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(release.Namespace)
-	list, err := retried(ctx, func() (*metav1.PartialObjectMetadataList, error) {
+	list, err := retried(ctx, func(ctx context.Context) (*metav1.PartialObjectMetadataList, error) {
 		return secrets.List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,status in (deployed,superseded),name=" + release.Name})
 	})
 	if apierrors.IsForbidden(err) {

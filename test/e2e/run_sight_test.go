@@ -1,0 +1,148 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/evenkeel-dev/evenkeel/test/controlplane"
+	"github.com/evenkeel-dev/evenkeel/test/proxy"
+)
+
+const notFollowing = "is not following the cluster"
+
+func isWatch(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }
+
+func (e *env) awaitMetric(address, sample string) {
+	e.T.Helper()
+	e.Eventually(sample, func() bool {
+		_, body := httpGet(address, "/metrics")
+		return hasPhrase(body, sample)
+	})
+}
+
+func TestRunNoticesARestoreOfEtcd(t *testing.T) {
+	e := newPrivateEnv(t, controlplane.Options{NoControllers: true})
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	run := e.Run().AwaitSays("msg=healthy")
+	backup := e.CP.BackUp(t)
+
+	for i := range 300 {
+		e.Apply("test", configMapYAML("busy", fmt.Sprint(i)))
+	}
+	last := e.Repo.Commit(files{"a.yaml": configMapYAML("a", "2"), "b.yaml": configMapYAML("b", "2")})
+	e.Await("ConfigMap/b")
+	e.AwaitField("ConfigMap/a", ".data.value", "2")
+
+	e.CP.Restore(t, backup)
+	e.Await("ConfigMap/b")
+	e.AwaitField("ConfigMap/a", ".data.value", "2")
+	run.AwaitSays("gone back to an earlier state")
+	e.Eventually("status is of the last commit", func() bool {
+		status := e.Evenkeel("status", "-o", "json")
+		return status.Code() == 0 && strings.Contains(status.Stdout(), last)
+	})
+	e.Delete("ConfigMap/a")
+	e.Await("ConfigMap/a")
+}
+
+func TestRunNoticesWatchesThatDoNotFollow(t *testing.T) {
+	shared := newEnv(t)
+	for name, harm := range map[string]proxy.Hook{
+		"stalled": func(r *http.Request) proxy.Fault {
+			<-r.Context().Done()
+			return proxy.LostRequest
+		},
+		"cut": func(*http.Request) proxy.Fault { return proxy.LostRequest },
+		"deaf": func(r *http.Request) proxy.Fault {
+			query := r.URL.Query()
+			query.Set("fieldSelector", "metadata.name=none")
+			query.Del("allowWatchBookmarks")
+			r.URL.RawQuery = query.Encode()
+			return proxy.None
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := shared.Another(t)
+			e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+			link := e.viaProxy(func(r *http.Request) proxy.Fault {
+				if isWatch(r) {
+					return harm(r)
+				}
+				return proxy.None
+			})
+			address := e.FreeAddress()
+			run := e.Run("--listen", address).AwaitSays("msg=healthy")
+			e.Patch("kubectl-edit", "ConfigMap/a", `{data: {value: x}}`)
+			e.AwaitField("ConfigMap/a", ".data.value", "1")
+			run.AwaitSays(notFollowing)
+			e.awaitMetric(address, `evenkeel_bundle_watching{bundle="app"} 0`)
+			e.Evenkeel("status").Prints(notFollowing)
+
+			link.SetHook(nil)
+			link.Disconnect()
+			e.awaitMetric(address, `evenkeel_bundle_watching{bundle="app"} 1`)
+			e.Evenkeel("status").Exit(0).Omits(notFollowing)
+		})
+	}
+}
+
+func TestRunGoesOnAfterAWriteThatGetsNoAnswer(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	var swallowed atomic.Bool
+	e.viaProxy(func(r *http.Request) proxy.Fault {
+		if !proxy.IsWrite(r) || !strings.HasSuffix(r.URL.Path, "/configmaps/a") || swallowed.Swap(true) {
+			return proxy.None
+		}
+		<-r.Context().Done()
+		return proxy.LostRequest
+	})
+	e.Run().AwaitSays("no answer in 40s").AwaitSays("msg=healthy")
+	e.Get("ConfigMap/a")
+}
+
+func TestASlowServerDoesNotCostTheLease(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	e.viaProxy(func(*http.Request) proxy.Fault {
+		time.Sleep(700 * time.Millisecond) // The latency under test.
+		return proxy.None
+	})
+	e.Sync("--lease-duration=1s").Exit(0).Wrote(1).Omits("lost")
+}
+
+func TestALeaseThatCannotBeRenewedNamesItsFlag(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	e.viaProxy(func(r *http.Request) proxy.Fault {
+		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/leases/") {
+			return proxy.Unavailable
+		}
+		return proxy.None
+	})
+	e.Run("--lease-duration=1s").AwaitSays("--lease-duration")
+}
+
+func TestAChartIsNotBlamedForTheServer(t *testing.T) {
+	e := newEnv(t)
+	e.Apply("test", configMapYAML("base", "there"))
+	helmChart(e, "", files{"a.yaml": helmObject("ConfigMap", "a", `found: {{ (lookup "v1" "ConfigMap" .Release.Namespace "base").data.value }}`)})
+	link := e.viaProxy(func(r *http.Request) proxy.Fault {
+		if strings.HasSuffix(r.URL.Path, "/configmaps/base") {
+			return proxy.InternalError
+		}
+		return proxy.None
+	})
+	e.Sync("--timeout=1s").Exit(2).Says("injected fault").Omits("over the limit")
+	e.Diff().Exit(2).Says("injected fault").Omits("over the limit")
+
+	sync := e.Start(e.Args("sync")...).AwaitSays("injected fault")
+	link.SetHook(nil)
+	sync.Exit(0)
+	e.WantField("ConfigMap/a", ".data.found", "there")
+}
