@@ -118,7 +118,7 @@ func (x Executor) perform(ctx context.Context, job *plan.Job) outcome {
 	}
 	if rest, needed := s.Write.Remainder(stored); needed {
 		// No later pass could tell what is left from someone else's, so a conflict is settled here.
-		if stored, err = rest.Insist(ctx, x.Cluster); err != nil {
+		if stored, err = rest.ApplyWithRetry(ctx, x.Cluster); err != nil {
 			return outcome{err: err}
 		}
 	}

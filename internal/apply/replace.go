@@ -4,9 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -47,17 +52,31 @@ func (x Executor) remove(ctx context.Context, s *plan.Step) error {
 	if err := x.deleteWith(ctx, s, propagation); err != nil {
 		return err
 	}
-	_, err := x.client(s).Get(ctx, s.ID.Name, metav1.GetOptions{})
+	// Orphaning takes a moment. It is waited for here, so that a sync seldom ends with neither object.
+	var err error
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, orphaningTime, true, func(context.Context) (bool, error) {
+		var old *unstructured.Unstructured
+		old, err = x.client(s).Get(ctx, s.ID.Name, metav1.GetOptions{})
+		return err != nil || !slices.Contains(old.GetFinalizers(), metav1.FinalizerOrphanDependents), nil
+	})
 	if err == nil {
 		return problem.Waitf("waits for its deletion to finish")
 	}
 	return cluster.IgnoreAbsent(err)
 }
 
+const orphaningTime = 5 * time.Second
+
+// madeBy reports whether a pod or ReplicaSet is named as a workload's controller names
+// them. The selector does not tell: workloads may share one.
+func madeBy(workload string, item metav1.ObjectMeta) bool {
+	return item.GenerateName == workload+"-" || item.Name == workload+"-"+item.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+}
+
 // relabel gives what a workload has left the labels by which its successor will adopt it.
 func (x Executor) relabel(ctx context.Context, s *plan.Step, dryRun ...string) error {
 	kind, adopts := object.Adopted(s.ID.GroupKind())
-	if !adopts || s.Write.Replacement == nil || s.Write.Replacement.Selector == "" {
+	if !adopts || s.Write.Replacement == nil || !s.Write.Replacement.Relabel {
 		return nil
 	}
 	resource, err := x.Cluster.Resource(ctx, kind, "")
@@ -75,10 +94,14 @@ func (x Executor) relabel(ctx context.Context, s *plan.Step, dryRun ...string) e
 	for _, r := range requirements {
 		labels[r.Key()] = object.At(s.Write.Content, "spec", "template", "metadata", "labels", r.Key())
 	}
+	if s.ID.Is(object.DaemonSet) {
+		// The successor counts from 1 again, and would take an old pod of that generation for its own.
+		labels["pod-template-generation"] = nil
+	}
 	for _, item := range left.Items {
 		controller := metav1.GetControllerOf(&item)
 		others := controller != nil && (s.Live == nil || controller.UID != s.Live.UID)
-		if others || s.ID.Is(object.StatefulSet) && object.Ordinal(s.ID.Name, item.Name) < 0 {
+		if others || !madeBy(s.ID.Name, item.ObjectMeta) {
 			continue
 		}
 		patch, _ := json.Marshal(object.Map{"metadata": object.Map{"uid": item.UID, "labels": labels}}) // Strings only.

@@ -15,7 +15,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/normal"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
@@ -90,7 +89,7 @@ func (r *revisions) step(b *bundle.Bundle, o bundle.Object) *Step {
 		d.decide(Unknown, "is encrypted, and not compared")
 		return s
 	}
-	if mark := owner.HandsOffMark(owner.Marks(o.Unstructured)); mark != "" {
+	if mark := restraintOf(b, o.Unstructured).handsOff; mark != "" {
 		d.decide(Skip, "is marked "+mark+", and left alone")
 		return s
 	}
@@ -130,13 +129,13 @@ func normalised(o bundle.Object) *unstructured.Unstructured {
 func (r *revisions) update(b *bundle.Bundle, s *Step) {
 	s.Action = Update
 	sides := &s.Preview
-	rules, err := ignoreRules(s.ID, sides.After.Object, b.Spec.Ignore)
+	rules, err := ignoreRules(b, s.ID, sides.After)
 	if err != nil {
 		s.Err = err
 		return
 	}
 	if r.siblings.scaled[object.ID{Kind: s.ID.Kind, Namespace: cmp.Or(s.ID.Namespace, b.DefaultNamespace()), Name: s.ID.Name}] {
-		rules = append(rules, fields.Rule{Path: fields.Field("spec", "replicas")})
+		rules = append(rules, fields.Rule{Path: replicas})
 	}
 	sides.Before = withoutIgnored(sides.Before, rules)
 	sides.After = withoutIgnored(sides.After, rules)
@@ -208,7 +207,7 @@ func (r *revisions) keepNote(d *draft, prunes []*draft) string {
 	note := keepNote(candidate{
 		id: d.ID, meta: write.Metadata(before),
 		reader:    func() string { return "" },
-		namer:     func() string { return "" },
+		referrer:  func() string { return "" },
 		ownAccess: func() bool { return false },
 		contents:  func() string { return contentsOf(d.ID) },
 		survivor: func() string {

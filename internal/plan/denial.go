@@ -51,26 +51,44 @@ func (p *pass) denialOf(d *draft) *denial {
 	return denialOf(cmp.Or(d.Err, p.Failed[d.Attempt()]))
 }
 
-// relaxing returns the step that changes or prunes the policy that has refused d, or nil.
-func (p *pass) relaxing(d *draft) *draft {
-	refused := p.denialOf(d)
-	if refused == nil {
+// relaxing returns the step that changes or prunes the policy that has refused the step at a node, or nil.
+func (p *pass) relaxing(node int) *draft {
+	refused := p.denialOf(p.steps[node])
+	if refused == nil || refused.by == nil {
+		return nil
+	}
+	for _, id := range slices.Concat(refused.by, p.parameters(refused.by[0])) {
+		i, ok := p.graph.Index(id)
+		if ok && i != node && p.steps[i].Action.Writes() && !hopeless(p.steps[i].Err) && !p.graph.After(i, node) {
+			return p.steps[i]
+		}
+	}
+	// A policy that is to take its place must be able to.
+	if p.plan.PruneHold != nil || slices.ContainsFunc(p.steps, func(d *draft) bool { return d.changesAdmission() && hopeless(d.Err) }) {
 		return nil
 	}
 	for _, id := range refused.by {
-		if i, ok := p.graph.Index(id); ok && p.steps[i].Action.Writes() && !hopeless(p.steps[i].Err) {
-			return p.steps[i]
-		}
-		i := slices.IndexFunc(p.prunes, func(other *draft) bool { return other.ID == id })
-		if i >= 0 && p.prunes[i].Action == Prune && p.prunes[i].Err == nil && p.plan.PruneHold == nil {
+		if i := slices.IndexFunc(p.prunes, func(d *draft) bool { return d.ID == id && d.Action == Prune && d.Err == nil }); i >= 0 {
 			return p.prunes[i]
 		}
 	}
 	return nil
 }
 
-func (d *draft) writesAdmission() bool {
-	return d.Action.Writes() && d.Cause != Repair && d.ID.Group == object.ValidatingPolicy.Group
+// parameters returns the objects of the bundle that a binding of the bundle may give its policy.
+func (p *pass) parameters(binding object.ID) []object.ID {
+	i, ok := p.graph.Index(binding)
+	if !ok {
+		return nil
+	}
+	ref := object.MapAt(p.objects[i].Object, "spec", "paramRef")
+	return slices.DeleteFunc(slices.Clone(p.graph.IDs), func(id object.ID) bool {
+		return id.Name != ref["name"] || id.Namespace != cmp.Or(object.StringAt(ref, "namespace"), id.Namespace)
+	})
+}
+
+func (d *draft) changesAdmission() bool {
+	return d.Pending() && d.Cause != Repair && d.ID.Group == object.ValidatingPolicy.Group
 }
 
 // retirePolicies prunes a policy that has left git ahead of its turn, if it refuses
@@ -81,7 +99,7 @@ func (sc *scheduler) retirePolicies() {
 	}
 	for _, d := range sc.obstacles {
 		switch {
-		case d.job.Step != nil || sc.gate() != nil || slices.ContainsFunc(sc.steps, (*draft).writesAdmission):
+		case d.job.Step != nil || sc.gate() != nil || slices.ContainsFunc(sc.steps, (*draft).changesAdmission):
 		case sc.now.Before(sc.changedAt.Add(admissionLag)):
 			sc.view.WakeAt(sc.changedAt.Add(admissionLag))
 		default:

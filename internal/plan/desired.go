@@ -16,7 +16,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/normal"
@@ -56,8 +55,7 @@ type wanted struct {
 	ignore   []fields.Rule
 	warnings []string
 	err      error
-	// handsOff is git's mark that keeps the object from being written, if it has one.
-	handsOff string
+	restraint
 	// nulls is set for a custom resource that has a key with no value.
 	nulls bool
 	// clearedAt is a resourceVersion at which the metadata showed no drift.
@@ -193,7 +191,7 @@ func (p *pass) order(ctx context.Context, objects []bundle.Object) (*order.Graph
 func (p *pass) identify(o bundle.Object) *wanted {
 	return &wanted{
 		id: o.ID(), manager: object.Manager(p.name), gvk: o.GroupVersionKind(), object: o,
-		handsOff: owner.HandsOffMark(owner.Marks(o.Unstructured)),
+		restraint: restraintOf(p.Bundle, o.Unstructured),
 	}
 }
 
@@ -211,7 +209,7 @@ func (p *pass) want(ctx context.Context, o bundle.Object) *wanted {
 			w.object.Masked = masked
 		}
 	}
-	if w.ignore, w.err = ignoreRules(w.id, w.object.Object, p.Bundle.Spec.Ignore); w.err != nil {
+	if w.ignore, w.err = ignoreRules(p.Bundle, w.id, w.object.Unstructured); w.err != nil {
 		return w
 	}
 	w.nulls = !object.Builtin(w.id.Group) && normal.HasNull(w.object.Object)

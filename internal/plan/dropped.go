@@ -21,15 +21,15 @@ import (
 var errHeadless = errors.New("spec.clusterIP has left git, and cannot go: a headless Service stays headless")
 
 // clearDropped sees to the values that git has dropped, and that the apply would
-// leave. It claims those that can go, and has the step say why the others stay.
+// leave. It removes those that can go, and has the step say why the others stay.
 func (p *pass) clearDropped(ctx context.Context, d *draft, before, after *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	left, err := p.survivors(ctx, d, before, after)
 	if err != nil {
 		return nil, err
 	}
-	if spots := clearable(d.ID, left); len(spots) > 0 {
-		d.request = d.request.Claiming(spots...)
-		if after, err = p.foresee(ctx, d.request, before); err != nil {
+	if locations := clearable(d.ID, left); len(locations) > 0 {
+		d.request = d.request.Removing(locations...)
+		if after, err = p.simulate(ctx, d.request, before); err != nil {
 			return nil, err
 		}
 		if left, err = p.survivors(ctx, d, before, after); err != nil {
@@ -80,33 +80,20 @@ func (p *pass) survivors(ctx context.Context, d *draft, before, after *unstructu
 // wasAtomic reports whether all of a value that we owned as one piece came from git.
 // An empty map is owned in the same way, and what the server then put in it did not.
 func (d *draft) wasAtomic(path fields.Pattern, live object.Map) bool {
-	had, isMap := path.Value(live).(object.Map)
-	if !isMap {
-		return true
-	}
-	if _, filled := d.entry.Rewritten[d.pathKey(path)]; filled || object.Builtin(d.ID.Group) || path.Root() == "metadata" {
-		return false
-	}
-	// An inventory of an earlier release does not say what was filled. Git seldom sets those fields later.
-	want, _ := path.Value(d.request.Content).(object.Map)
-	for name := range want {
-		if had[name] != nil {
-			return true
-		}
-	}
-	return false
+	_, isMap := path.Value(live).(object.Map)
+	return !isMap || slices.Contains(d.entry.Atomic, d.pathKey(path))
 }
 
-// clearable returns the survivors that a claim would remove, and that nobody still wants.
-func clearable(id object.ID, left []fields.Survivor) []fields.Spot {
+// clearable returns the survivors that the apply can be made to remove, and that nobody still wants.
+func clearable(id object.ID, left []fields.Survivor) []fields.Location {
 	wants := func(e metav1.ManagedFieldsEntry) bool { return !owner.Superseded(id.Group, e) }
-	var spots []fields.Spot
+	var locations []fields.Location
 	for _, s := range left {
 		if s.Within != nil || len(s.Owners) > 0 && !slices.ContainsFunc(s.Owners, wants) {
-			spots = append(spots, s.Spot)
+			locations = append(locations, s.Location)
 		}
 	}
-	return spots
+	return locations
 }
 
 func whyItStays(id object.ID, s fields.Survivor) string {
@@ -134,14 +121,14 @@ func (w *Write) Remainder(stored *unstructured.Unstructured) (write.Request, boo
 	r := write.Request{Bundle: w.Bundle, Resource: w.Resource, Content: w.Content}
 	for _, s := range fields.Survivors(predicted.GetManagedFields(), stored, r.Manager()) {
 		if s.Within != nil {
-			r.Claim = append(r.Claim, s.Spot)
+			r.Remove = append(r.Remove, s.Location)
 		}
 	}
-	return r, len(r.Claim) > 0
+	return r, len(r.Remove) > 0
 }
 
-// namer returns which object still names another, in a value that git has dropped, or "".
-func (f *pruneFacts) namer(ctx context.Context, id object.ID) (string, error) {
+// referrer returns which object still names another, in a value that git has dropped, or "".
+func (f *pruneFacts) referrer(ctx context.Context, id object.ID) (string, error) {
 	for _, d := range f.withDropped() {
 		if id.Namespace != "" && d.ID.Namespace != "" && id.Namespace != d.ID.Namespace {
 			continue

@@ -61,8 +61,7 @@ func presentable(s *Step, err error) error {
 	case deniedByRBAC(err):
 		return problem.Hint(err, "grant that verb on that resource to the user named")
 	case cluster.TooLarge(err):
-		return problem.Hint(errors.New("is too large to be stored"),
-			"etcd takes about 1.5 MB for an object and its managedFields: split the object, or keep its data elsewhere")
+		return errTooLarge
 	case status.Code == 0 || !secret || status.Reason == metav1.StatusReasonConflict ||
 		strings.Contains(status.Message, "failed calling webhook"):
 		return err

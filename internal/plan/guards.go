@@ -17,11 +17,13 @@ import (
 type candidate struct {
 	id   object.ID
 	meta *metav1.ObjectMeta
+	// markInGit is a mark against pruning that git had, and that was not written to the object.
+	markInGit string
 	// stateNamespace is evenkeel's own.
 	stateNamespace string
-	// reader says which workload may yet read the object, and namer which object
+	// reader says which workload may yet read the object, and referrer which object
 	// names it in a value that git has dropped. Each returns "" for none.
-	reader, namer func() string
+	reader, referrer func() string
 	// ownAccess reports whether evenkeel's own rights depend on the object.
 	ownAccess func() bool
 	// contents says what would be deleted with an object that holds data.
@@ -41,9 +43,10 @@ type guard struct {
 var guards = []guard{
 	{reason: isPaused},
 	{reason: isMarked},
+	{reason: wasMarked, overridable: true},
 	{reason: isStateNamespace},
 	{reason: isStillRead},
-	{reason: func(c candidate) string { return c.namer() }},
+	{reason: func(c candidate) string { return c.referrer() }},
 	{reason: takesData, overridable: true},
 	{reason: takesSurvivor},
 	{reason: grantsOwnAccess, overridable: true},
@@ -85,6 +88,13 @@ func isMarked(c candidate) string {
 	return "it is marked " + mark
 }
 
+func wasMarked(c candidate) string {
+	if c.markInGit == "" {
+		return ""
+	}
+	return "in git it was marked " + c.markInGit
+}
+
 func isStateNamespace(c candidate) string {
 	if c.id != object.NewID(object.Namespace, "", c.stateNamespace) {
 		return ""
@@ -93,7 +103,7 @@ func isStateNamespace(c candidate) string {
 }
 
 func isStillRead(c candidate) string {
-	if !c.id.Is(object.ConfigMap) && !c.id.Is(object.Secret) && !c.id.Is(object.ServiceAccount) {
+	if !c.id.Is(object.ConfigMap) && !c.id.Is(object.Secret) && !c.id.Is(object.ServiceAccount) && !c.id.IsRBAC() {
 		return ""
 	}
 	return c.reader()

@@ -16,13 +16,13 @@ func TestPruneGuards(t *testing.T) {
 	prune := annotations{object.PruneAnnotation: "true"}
 	const howToPrune = `. To prune it, annotate it with evenkeel.dev/prune: "true"`
 	for _, c := range []struct {
-		name                    string
-		kind                    schema.GroupKind
-		object                  string
-		annotations             annotations
-		reader, namer, survivor string
-		ownAccess               bool
-		want                    string
+		name                       string
+		kind                       schema.GroupKind
+		object                     string
+		annotations                annotations
+		reader, referrer, survivor string
+		ownAccess                  bool
+		want                       string
 	}{
 		{name: "an ordinary object", kind: object.Deployment},
 		{name: "paused", kind: object.Deployment, annotations: annotations{object.PausedAnnotation: "true"}, want: "it is paused by evenkeel.dev/paused"},
@@ -34,7 +34,7 @@ func TestPruneGuards(t *testing.T) {
 		{name: "our namespace", kind: object.Namespace, object: "state", annotations: prune, want: "it is evenkeel's own namespace"},
 		{name: "a Secret that is read", kind: object.Secret, annotations: prune, reader: "web uses it", want: "web uses it"},
 		{name: "a Service is not read", kind: object.Service, reader: "web uses it"},
-		{name: "a Service that is named", kind: object.Service, annotations: prune, namer: "web names it", want: "web names it"},
+		{name: "a Service that is named", kind: object.Service, annotations: prune, referrer: "web names it", want: "web names it"},
 		{name: "a claim", kind: object.Claim, want: "deleting it would delete the data on its volume" + howToPrune},
 		{name: "a claim that may go", kind: object.Claim, annotations: prune},
 		{name: "a CRD", kind: object.CRD, want: "deleting it would delete every object of its kind" + howToPrune},
@@ -51,7 +51,7 @@ func TestPruneGuards(t *testing.T) {
 		got := keepNote(candidate{
 			id: id, meta: &metav1.ObjectMeta{Annotations: c.annotations}, stateNamespace: "state",
 			reader:    func() string { return c.reader },
-			namer:     func() string { return c.namer },
+			referrer:  func() string { return c.referrer },
 			ownAccess: func() bool { return c.ownAccess },
 			contents:  func() string { return contentsOf(id) },
 			survivor:  func() string { return c.survivor },

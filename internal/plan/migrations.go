@@ -154,7 +154,7 @@ func applyCRD(c *cluster.Cluster, id object.ID, planned write.Request) func(cont
 		r := write.Request{Bundle: planned.Bundle, Resource: planned.Resource, Content: planned.Content, TakeOver: true}
 		if current != nil {
 			r.Live = write.Metadata(current)
-			r.Claim = slices.Concat(planned.Claim, companions(r, current))
+			r.Remove = slices.Concat(planned.Remove, companions(r, current))
 		}
 		_, err = r.Apply(ctx, c)
 		return err

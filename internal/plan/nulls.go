@@ -19,5 +19,8 @@ func (p *pass) leaveOutNulls(ctx context.Context, d *draft) error {
 	}
 	d.Object.Unstructured = u
 	d.request.Content = u.Object
+	if d.Action == Replace {
+		d.request.Content = successor(d.Object, d.entry.Replacement)
+	}
 	return nil
 }

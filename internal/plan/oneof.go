@@ -42,14 +42,14 @@ func (p *pass) displaceRivals(ctx context.Context, d *draft, before *unstructure
 	}
 	trials := 0
 	for _, rival := range fields.Rivals(before.Object, merged, d.request.Manager()) {
-		r := d.request.Claiming(rival)
+		r := d.request.Removing(rival)
 		without, err := p.merge(ctx, r, before)
 		isDefault := err != nil || fields.Equal(rival.Path.Value(without.Object), rival.Path.Value(merged.Object))
 		if isDefault || trials == maxRivalTrials || d.ignores(before, rival.Path) {
 			continue
 		}
 		trials++
-		after, err := p.foresee(ctx, r, before)
+		after, err := p.simulate(ctx, r, before)
 		rest := complaints(err)
 		if err != nil && len(rest) == 0 {
 			return nil, err

@@ -12,16 +12,16 @@ import (
 // predict completes the step's request, and returns the object as that would leave it.
 //
 // An apply removes only what it alone owned, and that is not always all that must
-// go for the object to be as git says. The request claims the rest, so that it goes
+// go for the object to be as git says. The request takes ownership of the rest, so that it goes
 // in the same write, and a workload rolls out once.
 func (p *pass) predict(ctx context.Context, d *draft, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	d.request.Claim = companions(d.request, before)
+	d.request.Remove = companions(d.request, before)
 	if !object.Builtin(d.ID.Group) {
 		if err := p.planEmptying(ctx, d, before); err != nil {
 			return nil, err
 		}
 	}
-	after, err := p.foresee(ctx, d.request, before)
+	after, err := p.simulate(ctx, d.request, before)
 	if err != nil {
 		after, err = p.displaceRivals(ctx, d, before, err)
 	}
@@ -31,8 +31,8 @@ func (p *pass) predict(ctx context.Context, d *draft, before *unstructured.Unstr
 	return p.clearDropped(ctx, d, before, after)
 }
 
-// foresee returns the object as a request would leave it, by a dry run if there can be one.
-func (p *pass) foresee(ctx context.Context, r write.Request, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// simulate returns the object as a request would leave it, by a dry run if there can be one.
+func (p *pass) simulate(ctx context.Context, r write.Request, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	id := object.IDOf(before)
 	var after *unstructured.Unstructured
 	var tried bool
@@ -40,22 +40,22 @@ func (p *pass) foresee(ctx context.Context, r write.Request, before *unstructure
 	switch {
 	case r.Switch != nil:
 		// A dry run cannot follow a patch.
-	case len(r.Claim) == 0:
+	case len(r.Remove) == 0:
 		after, tried, err = p.dryRuns.apply(ctx, id, r)
 	default:
-		// Nor can it follow a claim, so it is asked about the outcome.
+		// Nor can it follow a change of owners, so it is asked about the outcome.
 		if after, err = p.merge(ctx, r, before); err != nil {
 			return nil, err
 		}
 		after, tried, err = p.dryRuns.change(ctx, r, before, after)
 	}
 	if !tried || id.Is(object.CRD) && onlyAbout(err, "status.storedVersions") {
-		return p.local.Apply(ctx, r.Claimed(before), r.Body(), r.Manager())
+		return p.local.Apply(ctx, r.Prepared(before), r.Body(), r.Manager())
 	}
 	return after, err
 }
 
-// merge is foresee without the server's judgement or admission.
+// merge is simulate without the server's judgement or admission.
 func (p *pass) merge(ctx context.Context, r write.Request, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	return p.local.Merge(ctx, r.Claimed(before), r.Body(), r.Manager())
+	return p.local.Merge(ctx, r.Prepared(before), r.Body(), r.Manager())
 }

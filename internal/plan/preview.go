@@ -135,7 +135,7 @@ func fitsCRD(crd *unstructured.Unstructured, s *Step) error {
 func (p *pass) excuseEarlyRefusals(ctx context.Context) error {
 	for i, d := range p.steps {
 		first := p.askedTooEarly(i, func(crd *unstructured.Unstructured) bool { return p.schemasChange(ctx, crd) })
-		if policy := p.relaxing(d); policy != nil {
+		if policy := p.relaxing(i); policy != nil {
 			first = &policy.ID
 		}
 		if first != nil {

@@ -48,7 +48,7 @@ func (p *pass) decidePrunes(ctx context.Context, offNote string) {
 		case d.Err != nil:
 			d.Action = Prune
 		case d.Live == nil:
-			d.Action = Release
+			d.decide(Release, abandoned(d.entry))
 		case p.leaveShared(d):
 		case p.disowned(d):
 		case p.Siblings.omitted[d.ID] != "":

@@ -7,15 +7,12 @@ import (
 	"slices"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/health"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 )
 
 // pruneFacts answers the guards' questions from the cluster.
@@ -24,6 +21,8 @@ type pruneFacts struct {
 	// These sort out the steps when a guard first asks. unawaited are the workloads
 	// that count as ready without having rolled out.
 	unawaited, cronJobs, withDropped func() []*draft
+	// accounts are the ServiceAccounts among the prunes.
+	accounts func() []*draft
 }
 
 func (p *pass) newPruneFacts() *pruneFacts {
@@ -36,7 +35,10 @@ func (p *pass) newPruneFacts() *pruneFacts {
 		pass: p,
 		unawaited: steps(func(d *draft) bool {
 			_, runsPods := object.PodTemplatePath(d.ID.GroupKind())
-			return runsPods && (d.Action == Skip || d.Action == Report || d.createOnly() || health.RollsByHand(d.Object.Object))
+			return runsPods && (d.Action == Skip || d.Action == Report || d.wanted.createOnly || health.RollsByHand(d.Object.Object))
+		}),
+		accounts: sync.OnceValue(func() []*draft {
+			return slices.DeleteFunc(slices.Clone(p.prunes), func(d *draft) bool { return !d.ID.Is(object.ServiceAccount) })
 		}),
 		cronJobs:    steps(func(d *draft) bool { return d.ID.Is(object.CronJob) }),
 		withDropped: steps(func(d *draft) bool { return len(d.entry.Dropped) > 0 }),
@@ -54,8 +56,8 @@ func (f *pruneFacts) guard(ctx context.Context, d *draft) {
 		}
 	}
 	note := keepNote(candidate{
-		id: d.ID, meta: d.Live, stateNamespace: f.cluster.StateNamespace,
-		reader: ask(f.reader), namer: ask(f.namer),
+		id: d.ID, meta: d.Live, markInGit: d.entry.Keep, stateNamespace: f.cluster.StateNamespace,
+		reader: ask(f.reader), referrer: ask(f.referrer),
 		ownAccess: func() bool {
 			own, err := f.ownAccess(ctx, d.ID)
 			failed = cmp.Or(failed, err)
@@ -72,74 +74,6 @@ func (f *pruneFacts) guard(ctx context.Context, d *draft) {
 	}
 	d.Action = Prune
 	d.Err = cmp.Or(failed, f.earlierError(d))
-}
-
-// reader returns the workload whose pods may yet need a ConfigMap, Secret or account
-// of an earlier revision, although we do not wait for them.
-func (f *pruneFacts) reader(ctx context.Context, id object.ID) (string, error) {
-	for _, d := range f.unawaited() {
-		if d.ID.Namespace != id.Namespace {
-			continue
-		}
-		u, err := f.view.Get(ctx, d.ID)
-		if err != nil {
-			return "", err
-		}
-		if u == nil {
-			continue
-		}
-		if (d.Action != Unchanged || d.createOnly()) && uses(u, id) {
-			return d.ID.String() + " is not rolled out, and still uses it", nil
-		}
-		if health.HasOldPods(u) {
-			return d.ID.String() + " has pods of an earlier revision, which may use it", nil
-		}
-	}
-	return f.unfinishedJob(ctx, id)
-}
-
-// unfinishedJob returns the Job that still needs what its CronJob no longer names.
-func (f *pruneFacts) unfinishedJob(ctx context.Context, id object.ID) (string, error) {
-	cronJobs := slices.DeleteFunc(slices.Clone(f.cronJobs()), func(d *draft) bool { return d.ID.Namespace != id.Namespace })
-	if len(cronJobs) == 0 {
-		return "", nil
-	}
-	jobs, err := f.view.List(ctx, object.Job, id.Namespace)
-	if apierrors.IsForbidden(err) {
-		return f.activeCronJob(ctx, cronJobs)
-	}
-	for _, job := range jobs {
-		ended := slices.ContainsFunc(object.MapsAt(job.Object, "status", "conditions"), func(c object.Map) bool {
-			return (c["type"] == "Complete" || c["type"] == "Failed") && c["status"] == "True"
-		})
-		// One of our own is waited for, or pruned first.
-		_, ours := f.Inventory.Get(object.IDOf(job))
-		if !ended && !ours && uses(job, id) {
-			return object.IDOf(job).String() + " has not ended, and uses it", nil
-		}
-	}
-	return "", err
-}
-
-// activeCronJob is unfinishedJob without the right to see Jobs.
-func (f *pruneFacts) activeCronJob(ctx context.Context, cronJobs []*draft) (string, error) {
-	for _, d := range cronJobs {
-		u, err := f.view.Get(ctx, d.ID)
-		if err != nil {
-			return "", err
-		}
-		if u != nil && len(object.MapsAt(u.Object, "status", "active")) > 0 {
-			return d.ID.String() + " has a Job that has not ended, and may use it", nil
-		}
-	}
-	return "", nil
-}
-
-// uses reports whether a workload's pods need an object in order to start.
-func uses(workload *unstructured.Unstructured, id object.ID) bool {
-	path, _ := object.PodTemplatePath(workload.GroupVersionKind().GroupKind())
-	spec := object.MapAt(workload.Object, append(path, "spec")...)
-	return id.Is(object.ServiceAccount) && spec["serviceAccountName"] == id.Name || slices.Contains(order.PodInputs(id.Namespace, spec), id)
 }
 
 // definedBy returns the name of the CRD behind a kind, or "".

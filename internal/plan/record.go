@@ -62,9 +62,10 @@ func (r *record) inSync(meta *metav1.ObjectMeta) inventory.Entry {
 		e.Failure = ""
 		e.Unfinished = false
 	}
-	if !e.Is(object.StatefulSet) {
-		e.Replacement = nil // Only a StatefulSet can have pods that it does not take over by itself.
+	if e.Replacement != nil && !e.Replacement.Restart {
+		e.Replacement = nil
 	}
+	e.Keep = r.wanted.unwrittenKeepMark()
 	e.UID = meta.UID
 	e.Digest = r.wanted.digest
 	e.ResourceVersion = meta.ResourceVersion
@@ -83,9 +84,6 @@ func (r *record) inSync(meta *metav1.ObjectMeta) inventory.Entry {
 func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta) inventory.Entry {
 	r := w.record
 	rewritten := fields.Rewritten(w.Content, stored.Object)
-	if !object.Builtin(w.Resource.Group) {
-		rewritten = append(rewritten, fields.Filled(w.Content, stored.Object)...)
-	}
 	if r.predicted != nil && stored.GetGeneration() == r.predicted.GetGeneration() {
 		// A webhook that acts on real writes only may also add to an atomic value.
 		for _, c := range fields.Changes(r.predicted.Object, stored.Object) {
@@ -95,6 +93,12 @@ func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta
 		}
 	}
 	e := r.inSync(meta)
+	e.Atomic = nil
+	if !object.Builtin(w.Resource.Group) {
+		for _, path := range fields.AtomicMaps(w.Content, meta.ManagedFields, r.wanted.manager) {
+			e.Atomic = append(e.Atomic, r.pathKey(path))
+		}
+	}
 	e.Rewritten = nil
 	for _, c := range rewritten {
 		if e.Rewritten == nil {
@@ -127,9 +131,13 @@ func (p *pass) recordChanges() {
 		if d.Action == Unchanged && !p.Inventory.Has(d.entry) {
 			changes.Set = append(changes.Set, d.entry)
 		}
-		// It is not ours to put back, and so is not missing.
-		if _, recorded := p.Inventory.Get(d.ID); recorded && d.Action == Skip && d.wanted.handsOff != "" && d.Live == nil {
-			changes.Delete = append(changes.Delete, d.ID)
+		switch e, recorded := p.Inventory.Get(d.ID); {
+		case !recorded || d.Action != Skip || d.wanted.handsOff == "":
+		case d.Live == nil:
+			changes.Delete = append(changes.Delete, d.ID) // It is not ours to put back, and so is not missing.
+		case e.Keep != d.wanted.handsOff:
+			e.Keep = d.wanted.handsOff
+			changes.Set = append(changes.Set, e)
 		}
 	}
 	for _, d := range p.prunes {
@@ -163,7 +171,8 @@ func announce(s *Step, inv *inventory.Inventory) (_ inventory.Entry, needed bool
 	}
 	next := s.Write.record.entry
 	return inventory.Entry{
-		ID: s.ID, Version: next.Version, Rank: next.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked, Replacement: next.Replacement,
+		ID: s.ID, Version: next.Version, Rank: next.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked,
+		Replacement: next.Replacement, Scaled: next.Scaled,
 	}, true
 }
 

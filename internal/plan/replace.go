@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,6 +14,8 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
@@ -43,38 +47,50 @@ func (p *pass) rejected(ctx context.Context, d *draft, before *unstructured.Unst
 	case d.Cause == FromGit && d.entry.Digest == "" && d.ID.Is(object.Job):
 		d.Err = problem.Hint(immutable, "the inventory does not say what this Job ran for; delete the Job to have it run again")
 	default:
-		d.request = write.Request{Bundle: p.name, Resource: d.Resource, Content: p.successor(ctx, d, before)}
-		d.Err = p.replaceable(ctx, d, before)
-		if d.Err == nil {
-			d.replace(before)
-		}
+		d.Err = p.replace(ctx, d, before)
 	}
 }
 
 // replace has the object deleted and created again, with as little as possible going with it.
-func (d *draft) replace(before *unstructured.Unstructured) {
+func (p *pass) replace(ctx context.Context, d *draft, before *unstructured.Unstructured) error {
+	rules, err := p.rules(ctx, d)
+	if err != nil {
+		return err
+	}
+	r := &inventory.Replacement{}
+	var counted bool
+	r.Replicas, counted = replicas.Value(before.Object).(int64)
+	unset := replicas.Value(d.Object.Object) == nil
+	ours := slices.Contains(fields.OwnersOf(d.Live.ManagedFields).Of(before.Object, replicas), d.request.Manager())
+	ignored := slices.ContainsFunc(rules, func(rule fields.Rule) bool { return rule.Manager == "" && rule.Path.Covers(before.Object, replicas) })
+	r.KeepsReplicas = counted && (ignored || unset && !ours)
+
+	d.request = write.Request{Bundle: p.name, Resource: d.Resource, Content: successor(d.Object, r)}
+	if err := p.replaceable(ctx, d, before); err != nil {
+		return err
+	}
+	next := predict.Normalize(d.request.Body())
+	d.removal = planRemoval(d.ID, before, next, r)
+	if err := p.mayRelabel(ctx, d.ID, r); err != nil {
+		return err
+	}
 	d.Action = Replace
+	d.Note = cmp.Or(r.Note, d.Note)
+	d.Preview.Restarts = replacementRestarts(d.ID, before, next)
 	d.entry.Rules = ""
 	d.entry.Dropped = nil
-	next := predict.Normalize(d.request.Body())
-	d.Preview.Restarts = replacementRestarts(d.ID, before, next)
-	if _, adopts := object.Adopted(d.ID.GroupKind()); adopts {
-		d.succeed(before, next)
-	} else if !object.Builtin(d.ID.Group) {
-		// What an operator has made for it may hold data.
-		d.removal = LeaveDependents
-		d.entry.Replacement = &inventory.Replacement{}
-	}
+	d.entry.Scaled = r.KeepsReplicas && unset
+	d.entry.Replacement = r
+	return nil
 }
 
-// successor returns the object that replaces before: git's, at the size that an autoscaler chose.
-func (p *pass) successor(ctx context.Context, d *draft, before *unstructured.Unstructured) object.Map {
-	count := object.At(before.Object, "spec", "replicas")
-	if path, _ := p.autoscaled(ctx, d); path == nil || count == nil || object.MapAt(d.Object.Object, "spec") == nil {
-		return d.Object.Object
+// successor returns the object that is created: git's, at the size that someone else has chosen.
+func successor(git bundle.Object, r *inventory.Replacement) object.Map {
+	if !r.KeepsReplicas || object.MapAt(git.Object, "spec") == nil {
+		return git.Object
 	}
-	next := d.Object.DeepCopy().Object
-	object.MapAt(next, "spec")["replicas"] = count
+	next := git.DeepCopy().Object
+	replicas.Set(next, r.Replicas)
 	return next
 }
 
@@ -104,8 +120,20 @@ func replacePatch(id object.ID) string {
 	return fmt.Sprintf(`patches: [{target: {%s}, patch: 'metadata: {annotations: {%s: "true"}}'}]`, target, object.ReplaceAnnotation)
 }
 
+// etcdLimit is the most that etcd takes in one request, unless it is told otherwise.
+const etcdLimit = 1536 << 10
+
+var errTooLarge = problem.Hint(errors.New("is too large to be stored"),
+	"etcd takes about 1.5 MB for an object and its managedFields: split the object, or keep its data elsewhere")
+
 // replaceable returns why the new object could not be created once the old is gone.
 func (p *pass) replaceable(ctx context.Context, d *draft, before *unstructured.Unstructured) error {
+	// A dry run does not reach etcd. An old object that is larger still shows that its limit was raised.
+	next, _ := d.request.Body().MarshalJSON() // Both came from JSON.
+	old, _ := before.MarshalJSON()
+	if len(next) > max(etcdLimit, len(old)) {
+		return errTooLarge
+	}
 	if p.dryRuns.skipped() {
 		d.Preview.Unchecked = NoDryRun
 		return nil

@@ -13,16 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
-	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
-	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
+var replicas = fields.Field("spec", "replicas")
+
 // ignoreRules returns the rules that an object's marks and its bundle's config give it.
-func ignoreRules(id object.ID, m object.Map, configured []config.Ignore) ([]fields.Rule, error) {
-	paths, err := fields.ParsePatterns(object.Annotation(m, object.IgnoreAnnotation))
+func ignoreRules(b *bundle.Bundle, id object.ID, u *unstructured.Unstructured) ([]fields.Rule, error) {
+	paths, err := fields.ParsePatterns(object.Annotation(u.Object, object.IgnoreAnnotation))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", object.IgnoreAnnotation, err)
 	}
@@ -30,11 +31,11 @@ func ignoreRules(id object.ID, m object.Map, configured []config.Ignore) ([]fiel
 	for _, path := range paths {
 		rules = append(rules, fields.Rule{Path: path})
 	}
-	if owner.CreateOnly(owner.Marks(&unstructured.Unstructured{Object: m})) {
+	if restraintOf(b, u).createOnly {
 		rules = append(rules, fields.Rule{Path: fields.Field("*")})
 	}
 	matches := func(pattern, text string) bool { return pattern == "" || fields.Glob(pattern, text) }
-	for _, c := range configured {
+	for _, c := range b.Spec.Ignore {
 		kind := strings.ToLower(c.Kind)
 		if !matches(kind, strings.ToLower(id.Kind)) && !matches(kind, strings.ToLower(id.GroupKind().String())) ||
 			!matches(c.Namespace, id.Namespace) || !matches(c.Name, id.Name) {
@@ -59,11 +60,13 @@ func ignoreRules(id object.ID, m object.Map, configured []config.Ignore) ([]fiel
 // rules returns every field of an existing object that is left to others.
 func (p *pass) rules(ctx context.Context, d *draft) ([]fields.Rule, error) {
 	rules := slices.Clip(d.wanted.ignore)
-	replicas, err := p.autoscaled(ctx, d)
+	scaled, err := p.autoscaled(ctx, d)
 	if err != nil {
 		return nil, err
 	}
-	if replicas != nil {
+	if scaled != nil {
+		rules = append(rules, fields.Rule{Path: scaled})
+	} else if d.entry.Scaled {
 		rules = append(rules, fields.Rule{Path: replicas})
 	}
 	for _, f := range d.entry.Fights {
@@ -130,7 +133,7 @@ func (p *pass) autoscaled(ctx context.Context, d *draft) (fields.Pattern, error)
 			}
 		}
 	}
-	return fields.Field("spec", "replicas"), nil
+	return replicas, nil
 }
 
 // scaledObject is KEDA's autoscaler. It makes a HorizontalPodAutoscaler, but only a moment later.

@@ -112,7 +112,7 @@ func (sc *scheduler) objectErr(ctx context.Context, i int) error {
 	if first := sc.askedTooEarly(i, func(*unstructured.Unstructured) bool { return sc.gate() != nil }); first != nil {
 		return cmp.Or(wait, problem.Waitf("waits for %s", first))
 	}
-	if policy := sc.relaxing(d); policy != nil {
+	if policy := sc.relaxing(i); policy != nil {
 		if policy.Action == Prune {
 			sc.obstacles = append(sc.obstacles, policy)
 		}
@@ -146,7 +146,7 @@ func (sc *scheduler) objectWait(ctx context.Context, i int) error {
 		}
 		wait = cmp.Or(wait, sc.gate())
 		if wait == nil {
-			wait = sc.awaitEndpoints(ctx, d)
+			wait = sc.awaitEndpoints(ctx, i)
 		}
 	}
 	if sc.spared[i] != nil {

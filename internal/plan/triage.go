@@ -30,6 +30,7 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 	d.entry.ID = d.ID
 	d.entry.Version = w.gvk.Version
 	d.entry.Fights = p.age(recorded.Fights, w)
+	d.entry.Scaled = recorded.Scaled && replicas.Value(w.object.Object) == nil
 	d.Live = found.Meta
 	d.version = p.sharedVersion(d)
 	d.Masked = w.object.Masked != nil || recorded.Masked
@@ -63,21 +64,14 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 		d.Action = Create
 		d.Err = terminating(d.Live)
 		p.lookAgain(d, time.Second)
+	case p.createdByAnother(d, d.Live):
+		d.decide(Skip, "is marked IfNotPresent, and someone else has created it")
+		p.lookAgain(d, time.Minute)
 	default:
 		return p.present(ctx, d, recorded)
 	}
 	return false
 }
-
-// leftAlone returns why an object must not be written, to follow "is", or "".
-func (d *draft) leftAlone() string {
-	if d.wanted.handsOff != "" {
-		return "marked " + d.wanted.handsOff
-	}
-	return owner.LeftAlone(d.Live)
-}
-
-func (d *draft) createOnly() bool { return owner.CreateOnly(owner.Marks(d.Object.Unstructured)) }
 
 // lookAgain polls an object that lacks our label, and that no watch therefore follows.
 func (p *pass) lookAgain(d *draft, after time.Duration) {
@@ -113,6 +107,7 @@ func (p *pass) absent(d *draft, recorded inventory.Entry) {
 	case recorded.Replacement != nil && recorded.UID == "":
 		d.Action = Replace // The old object is gone, and its pods wait for the new one.
 		d.Note = recorded.Replacement.Note
+		d.request.Content = successor(d.Object, recorded.Replacement)
 	case d.Cause == Repair && p.reportsDrift():
 		d.reportDrift("it was deleted")
 	default:

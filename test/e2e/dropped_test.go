@@ -127,22 +127,28 @@ func TestAnItemGoesFromAListThatWasOnceAtomic(t *testing.T) {
 		"pairs: {type: object, additionalProperties: {type: string}, x-kubernetes-map-type: atomic}}")
 	keyed := schemaCRD("properties: {items: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name], items: " + item + "}, " +
 		"tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}, pairs: {type: object, additionalProperties: {type: string}}}")
-	for _, name := range []string{"later commit", "same commit"} {
+	_, version, _ := strings.Cut(keyed, "  versions:\n")
+	keyed += strings.NewReplacer("name: v1", "name: v2", "storage: true", "storage: false").Replace(version)
+	for _, name := range []string{"later commit", "same commit", "new version"} {
 		t.Run(name, func(t *testing.T) {
 			e := shared.Another(t)
 			e.Repo.Commit(files{"crd.yaml": atomic, "w.yaml": widgetYAML("w", "{items: [{name: a, size: 1}, {name: b}], tags: [c, d], pairs: {e: f, g: h}}")})
 			e.Sync().Exit(0)
 			e.Repo.Commit(files{"crd.yaml": keyed})
-			if name == "later commit" {
+			if name != "same commit" {
 				e.Sync().Exit(0)
 				e.Eventually("the server merges by key", func() bool {
 					return e.TryApply("probe", widgetYAML("probe", "{tags: [x, x]}")) != nil
 				})
 			}
-			e.Repo.Commit(files{"w.yaml": widgetYAML("w", "{items: [{name: a}], tags: [d], pairs: {e: f}}")})
+			next := widgetYAML("w", "{items: [{name: a}], tags: [d], pairs: {i: j}}")
+			if name == "new version" {
+				next = strings.Replace(next, "/v1", "/v2", 1)
+			}
+			e.Repo.Commit(files{"w.yaml": next})
 			e.Diff().Exit(1).Removes("- name: b", "size: 1", "g: h", "- c")
 			e.Sync().Exit(0).Omits("warning")
-			e.WantField(widgetRef("w"), ".spec", `{"items":[{"name":"a"}],"pairs":{"e":"f"},"tags":["d"]}`)
+			e.WantField(widgetRef("w"), ".spec", `{"items":[{"name":"a"}],"pairs":{"i":"j"},"tags":["d"]}`)
 			e.Sync("--verify").Exit(0).Wrote(0)
 		})
 	}

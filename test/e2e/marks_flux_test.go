@@ -12,8 +12,7 @@ func TestIfNotPresentOnlyCreates(t *testing.T) {
 	secret := annotated("---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: db\nstringData: {password: first, user: app}\n", fluxMark+"ssa: IfNotPresent")
 	e.Apply("someone", configMapYAML("there", "theirs"))
 	e.Repo.Commit(files{"db.yaml": secret, "there.yaml": withMetadata(configMapYAML("there", "git"), "labels: {"+fluxMark+"ssa: ifnotpresent}")})
-	e.Sync().Exit(0)
-	e.WantField("ConfigMap/there", ".data.value", "theirs")
+	e.Sync().Exit(0).Wrote(1).Says("someone else has created it")
 
 	e.Patch("rotator", "Secret/db", `{stringData: {password: second}}`)
 	e.Sync("--verify").Exit(0).Wrote(0)
@@ -25,6 +24,9 @@ func TestIfNotPresentOnlyCreates(t *testing.T) {
 	e.Delete("Secret/db")
 	e.Sync().Exit(0).Wrote(1)
 	e.WantField("Secret/db", ".data", `{"host":"ZGI=","password":"Zmlyc3Q="}`)
+
+	e.Sync("--adopt").Exit(0).Wrote(1)
+	e.WantField("ConfigMap/there", ".data.value", "theirs")
 }
 
 func TestWhatFluxWouldNotTouchIsLeftAlone(t *testing.T) {
@@ -54,4 +56,26 @@ func TestForceReplaces(t *testing.T) {
 	e.Patch("someone", "ConfigMap/live", `{metadata: {labels: {`+fluxMark+`force: enabled}}}`)
 	e.Repo.Commit(files{"all.yaml": annotated(frozen("git", "2"), fluxMark+"force: Enabled") + frozen("live", "2")})
 	e.Sync().Exit(0).Says("ConfigMap/git replaced", "ConfigMap/live replaced")
+}
+
+func TestAMarkThatWasNeverWrittenStillKeepsItsObject(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"stays.yaml": configMapYAML("stays", "1"), "go.yaml": configMapYAML("a", "1") + configMapYAML("b", "1")})
+	e.Sync().Exit(0)
+	e.Repo.Commit(files{"go.yaml": annotated(configMapYAML("a", "1"), fluxMark+"reconcile: disabled") +
+		annotated(configMapYAML("b", "1"), fluxMark+"ssa: IfNotPresent, "+fluxMark+"prune: disabled")})
+	e.Sync().Exit(0).Wrote(0)
+	e.Repo.Remove("go.yaml")
+	e.Sync().Exit(0).Wrote(0).Says("in git it was marked")
+	e.Patch("someone", "ConfigMap/a", `{metadata: {annotations: {evenkeel.dev/prune: "true"}}}`)
+	e.Sync().Exit(0).Says("ConfigMap/a pruned")
+}
+
+func TestFluxsMarksMeanNothingInAChart(t *testing.T) {
+	e := newEnv(t)
+	for _, value := range []string{"1", "2"} {
+		helmChart(e, "", files{"a.yaml": annotated(configMapYAML("a", value), fluxMark+"reconcile: disabled")})
+		e.Sync().Exit(0)
+		e.WantField("ConfigMap/a", ".data.value", value)
+	}
 }

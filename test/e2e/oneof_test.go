@@ -80,3 +80,15 @@ func TestAnIgnoredMemberOfAOneOfStays(t *testing.T) {
 	e.Repo.Commit(files{"web.yaml": strings.Replace(web, "web:1", "web:2", 1)})
 	e.Sync().Exit(2).Wrote(0).Says("may not specify more than 1 volume type")
 }
+
+func TestALimitIsNoOneOf(t *testing.T) {
+	e := newEnv(t)
+	crd := schemaCRD("properties: {users: {type: object, maxProperties: 2, additionalProperties: {type: string}}, size: {type: integer}, backup: {type: string}}, " +
+		"x-kubernetes-validations: [{rule: '!has(self.backup) || self.size >= 2'}]")
+	e.Repo.Commit(files{"crd.yaml": crd, "w.yaml": widgetYAML("a", "{users: {git: x}}") + widgetYAML("b", "{size: 2}")})
+	e.Sync().Exit(0)
+	e.Patch("portal", widgetRef("a"), "{spec: {users: {theirs: x}}}")
+	e.Patch("operator", widgetRef("b"), "{spec: {backup: nightly}}")
+	e.Repo.Commit(files{"w.yaml": widgetYAML("a", "{users: {git: x, more: x}}") + widgetYAML("b", "{size: 1}")})
+	e.Sync().Exit(2).Wrote(0).Says("which portal set", "which operator set")
+}

@@ -88,6 +88,29 @@ func TestADenialThatStandsIsAnError(t *testing.T) {
 	e.Repo.Commit(files{"p.yaml": policyYAML(strictPolicy + " || false")})
 	e.Sync().Exit(2).Says("not that value")
 
+	e.Repo.Commit(files{"p.yaml": annotated(policyYAML("true"), `argocd.argoproj.io/sync-wave: "1"`)})
+	e.Diff().Exit(2)
+	e.Sync().Exit(2).Says("not that value")
+
+	renamed := strings.NewReplacer("  name: $NS\n", "  name: $NS-2\n", "policyName: $NS", "policyName: $NS-2")
+	e.Repo.Commit(files{"p.yaml": renamed.Replace(policyYAML("this is no CEL"))})
+	e.Sync().Exit(2).Says("not that value")
+	e.Get("ValidatingAdmissionPolicyBinding/$NS")
+
 	e.Repo.Commit(files{"p.yaml": ""})
 	e.Sync("--prune=false").Exit(2).Says("not that value")
+}
+
+func TestOneCommitRelaxesAPolicysParameter(t *testing.T) {
+	e := newEnv(t)
+	policy := strings.NewReplacer(
+		"  matchConstraints:", "  paramKind: {apiVersion: v1, kind: ConfigMap}\n  matchConstraints:",
+		"  validationActions:", "  paramRef: {name: allowed, namespace: $NS, parameterNotFoundAction: Allow}\n  validationActions:",
+	).Replace(policyYAML("object.metadata.name == 'allowed' || !has(object.data.value) || object.data.value == params.data.value"))
+	e.Repo.Commit(files{"p.yaml": policy, "all.yaml": configMapYAML("a", "old") + configMapYAML("allowed", "old")})
+	e.Sync().Exit(0)
+	e.awaitPolicy()
+	e.Repo.Commit(files{"all.yaml": configMapYAML("a", "new") + configMapYAML("allowed", "new")})
+	e.Diff().Exit(1)
+	e.Sync().Exit(0)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/kubelet"
 )
 
@@ -176,6 +177,8 @@ func TestImmutabilityByARule(t *testing.T) {
 
 	e.Repo.Commit(files{"w.yaml": widgetYAML("w", "{zone: b}")})
 	e.Sync().Exit(2).Wrote(0).Says("spec.zone is immutable", "choose once", replaceMark)
+	e.Repo.Commit(files{"w.yaml": annotated(widgetYAML("w", "{zone: "+strings.Repeat("b", 1_700_000)+"}"), replaceMark)})
+	e.Sync().Exit(2).Wrote(0).Says("too large")
 	e.Repo.Commit(files{"w.yaml": annotated(widgetYAML("w", "{zone: b}"), replaceMark)})
 	e.Sync().Exit(0).Says("Widget/w replaced")
 	e.WantField("ConfigMap/child", ".metadata.ownerReferences", "")
@@ -192,4 +195,125 @@ func runsImage(image string) func(unstructured.Unstructured) bool {
 	return func(pod unstructured.Unstructured) bool {
 		return pod.GetDeletionTimestamp() == nil && object.MapsAt(pod.Object, "spec", "containers")[0]["image"] == image
 	}
+}
+
+func TestAReplacementKeepsACountThatIsNotGits(t *testing.T) {
+	shared := newEnv(t)
+	const autoscaler = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: db}, " +
+		"spec: {scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db}, maxReplicas: 9}}\n"
+	for name, c := range map[string]struct{ count, beside string }{"by hand": {}, "autoscaled": {"  replicas: 1\n", autoscaler}} {
+		t.Run(name, func(t *testing.T) {
+			e := shared.Another(t)
+			commit := func(image, size string) {
+				set := strings.NewReplacer("  replicas: 2\n", c.count, "whenDeleted", "whenScaled").Replace(statefulSetYAML(image, size))
+				e.Repo.Commit(files{"db.yaml": annotated(set, replaceMark) + c.beside})
+			}
+			commit("db:1", "1Gi")
+			e.Sync().Exit(0)
+			e.Patch("scaler", "StatefulSet/db", "{spec: {replicas: 3}}")
+			e.AwaitField("StatefulSet/db", ".status.readyReplicas", "3")
+			claims := e.uids("persistentvolumeclaims")
+
+			// The finalizer has the successor created by a later process.
+			e.Patch("test", "StatefulSet/db", `{metadata: {finalizers: [example.com/hold]}}`)
+			commit("db:1", "2Gi")
+			e.Start(e.Args("sync")...).AwaitSays("waits for its deletion").Stop()
+			e.Patch("test", "StatefulSet/db", `{metadata: {finalizers: null}}`)
+			e.Sync().Exit(0).Says("StatefulSet/db replaced")
+			commit("db:2", "2Gi")
+			e.Sync().Exit(0)
+			e.WantField("StatefulSet/db", ".spec.replicas", "3")
+			e.wantSame("persistentvolumeclaims", claims)
+		})
+	}
+}
+
+func TestEveryKindOfWorkloadGetsItsNewPods(t *testing.T) {
+	shared := newPrivateEnv(t, controlplane.Options{})
+	shared.Apply("test", "{apiVersion: v1, kind: Node, metadata: {name: only}}")
+	for _, kind := range []string{"DaemonSet", "ReplicaSet"} {
+		t.Run(kind, func(t *testing.T) {
+			e := shared.Another(t)
+			old := strings.NewReplacer("Deployment", kind, "  replicas: 1\n", "").Replace(deploymentYAML("agent", "agent:1"))
+			old = annotated(old, replaceMark) + "      tolerations: [{operator: Exists}]\n"
+			e.Repo.Commit(files{"a.yaml": old})
+			e.Sync().Exit(0)
+			e.Repo.Commit(files{"a.yaml": strings.NewReplacer("app: agent", "app: shop", "agent:1", "agent:2").Replace(old)})
+			e.Sync().Exit(0)
+			if !slices.ContainsFunc(e.List("pods"), runsImage("agent:2")) {
+				t.Fatal("no pod has the new image")
+			}
+			e.Eventually("the old pod is gone", func() bool { return !slices.ContainsFunc(e.List("pods"), runsImage("agent:1")) })
+		})
+	}
+}
+
+func TestAWorkloadHandsOnOnlyItsOwn(t *testing.T) {
+	e := newEnv(t)
+	web := annotated(deploymentYAML("web", "web:1"), replaceMark)
+	e.Repo.Commit(files{"web.yaml": web})
+	e.Sync().Exit(0)
+	e.Patch("test", "Deployment/web", `{metadata: {finalizers: [example.com/hold]}}`)
+	e.Repo.Commit(files{"web.yaml": strings.ReplaceAll(web, "app: web", "app: shop")})
+	e.Start(e.Args("sync")...).AwaitSays("waits for its deletion").Stop()
+	e.Patch("test", "Deployment/web", `{metadata: {finalizers: null}}`)
+	e.AwaitGone("Deployment/web")
+	e.Apply("test", withMetadata(strings.NewReplacer("Deployment", "ReplicaSet", "app: other", "app: web").Replace(deploymentYAML("other", "other:1")), "labels: {app: web}"))
+	e.Sync().Exit(0)
+	e.WantField("ReplicaSet/other", ".metadata.labels.app", "web")
+}
+
+func TestAWorkloadThatLeavesGitWhileItIsReplaced(t *testing.T) {
+	e := newEnv(t)
+	web := annotated(deploymentYAML("web", "web:1"), replaceMark)
+	e.Repo.Commit(files{"web.yaml": web, "a.yaml": configMapYAML("a", "1")})
+	e.Sync().Exit(0)
+	e.Patch("test", "Deployment/web", `{metadata: {finalizers: [example.com/hold]}}`)
+	e.Repo.Commit(files{"web.yaml": strings.ReplaceAll(web, "app: web", "app: shop")})
+	e.Start(e.Args("sync")...).AwaitSays("waits for its deletion").Stop()
+	e.Patch("test", "Deployment/web", `{metadata: {finalizers: null}}`)
+	e.AwaitGone("Deployment/web")
+	e.Repo.Remove("web.yaml")
+	e.Sync().Exit(0).Says("kubectl -n $NS get replicasets -l 'app=web'")
+}
+
+func TestAServiceStaysWithAWorkloadThatIsRefused(t *testing.T) {
+	e := newEnv(t)
+	web := deploymentYAML("web", "web:1") + serviceYAML("web", "{port: 80}")
+	e.Repo.Commit(files{"web.yaml": web})
+	e.Sync().Exit(0)
+	e.Repo.Commit(files{"web.yaml": strings.ReplaceAll(web, "app: web", "app: shop")})
+	e.Sync().Exit(2).Wrote(0).Says("Service/web waits for the new pods of $NS/Deployment/web")
+}
+
+func TestNoPodIsRestartedWhileAnotherIsMissing(t *testing.T) {
+	e := newEnv(t)
+	old := annotated(statefulSetYAML("db:1", "1Gi"), replaceMark)
+	e.Repo.Commit(files{"db.yaml": old})
+	e.Sync().Exit(0)
+	first := e.Get("Pod/db-0").GetUID()
+	e.Kubelet.SetPods(e.Namespace, "db-1", kubelet.Unready)
+	e.AwaitField("StatefulSet/db", ".status.readyReplicas", "1")
+	e.Repo.Commit(files{"db.yaml": old + claimTemplate("logs", "1Gi")})
+	e.Start(e.Args("sync")...).AwaitSays("waits for its other pods").Stop()
+	e.Delete("Pod/db-1")
+	e.AwaitGone("Pod/db-1")
+	e.Sync("--timeout=0s").Exit(1).Says("delete that pod yourself")
+	e.WantField("Pod/db-0", ".metadata.uid", string(first))
+}
+
+func TestReplacingWithNoRightsToPods(t *testing.T) {
+	e := newEnv(t)
+	e.Apply("test", `{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: tenant}, rules: [{apiGroups: [apps], resources: [statefulsets], verbs: ["*"]}]}`)
+	e.Apply("test", `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant}]}`)
+	const tenant = "--service-account=$NS/tenant"
+	db := annotated(statefulSetYAML("db:1", "1Gi"), replaceMark)
+	e.Repo.Commit(files{"db.yaml": db})
+	e.Sync(tenant).Exit(0)
+	e.Repo.Commit(files{"db.yaml": strings.ReplaceAll(db, "app: db", "app: shop")})
+	e.Diff(tenant).Exit(2)
+	e.Sync(tenant).Exit(2).Wrote(0).Says("the rights to list and patch its Pods")
+	e.Repo.Commit(files{"db.yaml": strings.Replace(db, "serviceName: db", "serviceName: peers", 1)})
+	e.Sync(tenant).Exit(0).Says("Delete them in turn")
 }

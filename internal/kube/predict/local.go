@@ -41,7 +41,7 @@ func (l *Local) Apply(ctx context.Context, live, desired *unstructured.Unstructu
 		return nil, err
 	}
 	kind := desired.GroupVersionKind()
-	errs := slices.Concat(Immutable(live, merged), crowded(merged))
+	errs := slices.Concat(Immutable(live, merged), brokenOneOfs(merged))
 	if !object.Builtin(kind.Group) && !reflect.DeepEqual(content(live), content(merged)) {
 		if s := l.custom(ctx, kind); s != nil {
 			errs = append(errs, s.Check(ctx, merged.Object, live.Object)...)

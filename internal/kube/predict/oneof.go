@@ -33,8 +33,8 @@ var oneOfs = map[schema.GroupKind][]oneOf{
 	object.ValidatingWebhooks:                      {{"webhooks[*].clientConfig", "service url"}},
 }
 
-// crowded lists the well-known one-ofs in which an object has several members.
-func crowded(u *unstructured.Unstructured) field.ErrorList {
+// brokenOneOfs lists the well-known one-ofs in which an object has several members.
+func brokenOneOfs(u *unstructured.Unstructured) field.ErrorList {
 	var errs field.ErrorList
 	check := func(prefix string, rules ...oneOf) {
 		for _, rule := range rules {

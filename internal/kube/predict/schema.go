@@ -6,12 +6,14 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/kube-openapi/pkg/validation/spec"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/fields"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -112,9 +114,13 @@ func (g *group) dropNulls(value any, s *spec.Schema) {
 	}
 }
 
+// measures finds where a CEL rule compares the size of a value, as one about alternatives never does.
+var measures = regexp.MustCompile(`self[\w.?]*(\.size\(\))?\s*[<>]|[<>]=?\s*self|size\(self`)
+
 // Alternative reports whether a custom resource's schema makes the field at a path
-// one of several of which only some may be given: whatever constrains the field from
-// above asks only whether it is there, and never for its value.
+// one of several of which only one may be given. That is so if its parent allows one
+// property, or names it in a oneOf or a not; or if rules ask whether it is there, and
+// measure nothing.
 func (l *Local) Alternative(ctx context.Context, kind schema.GroupVersionKind, at fields.Pattern) bool {
 	g, err := l.group(ctx, kind)
 	if err != nil {
@@ -122,7 +128,7 @@ func (l *Local) Alternative(ctx context.Context, kind schema.GroupVersionKind, a
 	}
 	var rules []string
 	var name string
-	counted := false
+	var parent *spec.Schema
 	s := g.kinds[kind]
 	for step, isItem := range at.Steps() {
 		if s == nil {
@@ -132,18 +138,24 @@ func (l *Local) Alternative(ctx context.Context, kind schema.GroupVersionKind, a
 			rules = append(rules, object.StringAt(rule, "rule"))
 		}
 		name = step
-		counted = len(s.OneOf) > 0 || s.Not != nil || s.MaxProperties != nil
+		parent = s
 		if isItem {
 			s = g.items(s)
 		} else {
 			s = g.field(s, name)
 		}
 	}
-	text := strings.Join(rules, "\n")
+	choices, _ := json.Marshal([]any{parent.OneOf, parent.Not}) // They came from JSON.
+	if ptr.Deref(parent.MaxProperties, 0) == 1 || strings.Contains(string(choices), strconv.Quote(name)) {
+		return true
+	}
 	quoted := regexp.QuoteMeta(name)
-	tested := regexp.MustCompile(`has\([\w.]*\.`+quoted+`\)|\.\?`+quoted+`\.hasValue\(\)`).FindAllString(text, -1)
-	mentioned := regexp.MustCompile(`\.\??`+quoted+`\b`).FindAllString(text, -1)
-	return len(tested) == len(mentioned) && (counted || len(tested) > 0)
+	tests := regexp.MustCompile(`has\([\w.]*\.` + quoted + `\)|\.\?` + quoted + `\.hasValue\(\)`)
+	mentions := regexp.MustCompile(`\.\??` + quoted + `\b`)
+	rules = slices.DeleteFunc(rules, func(rule string) bool { return !mentions.MatchString(rule) })
+	return len(rules) > 0 && !slices.ContainsFunc(rules, func(rule string) bool {
+		return measures.MatchString(rule) || mentions.MatchString(tests.ReplaceAllString(rule, ""))
+	})
 }
 
 // Transitions lists what is wrong with an update of a custom resource only because

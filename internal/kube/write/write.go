@@ -34,9 +34,9 @@ type Request struct {
 	Live *metav1.ObjectMeta
 	// Pinned makes Live's resourceVersion a precondition too, for Content that repeats live values.
 	Pinned bool
-	// Claim are fields of Live that the apply is to remove, although someone else
-	// owns them or the server defaulted them. See fields.Claim.
-	Claim []fields.Spot
+	// Remove are fields of Live that the apply is to remove, although someone else
+	// owns them or the server defaulted them. See fields.Own.
+	Remove []fields.Location
 	// Switch is a merge patch that must come first, because an apply cannot empty a map.
 	Switch object.Map
 	// TakeOver removes the field managers and marks of those who applied the object
@@ -71,19 +71,19 @@ func (r Request) Manager() string {
 	return object.Manager(r.Bundle)
 }
 
-// Claiming returns the request with more claims.
-func (r Request) Claiming(spots ...fields.Spot) Request {
-	r.Claim = slices.Concat(r.Claim, spots)
+// Removing returns the request with more fields to remove.
+func (r Request) Removing(locations ...fields.Location) Request {
+	r.Remove = slices.Concat(r.Remove, locations)
 	return r
 }
 
-// Claimed returns the live object as the request's claims leave it.
-func (r Request) Claimed(live *unstructured.Unstructured) *unstructured.Unstructured {
-	if len(r.Claim) == 0 {
+// Prepared returns the live object once we own the fields to remove.
+func (r Request) Prepared(live *unstructured.Unstructured) *unstructured.Unstructured {
+	if len(r.Remove) == 0 {
 		return live
 	}
 	live = live.DeepCopy()
-	live.SetManagedFields(fields.Claim(live.GetManagedFields(), r.Manager(), live.GetAPIVersion(), r.Claim))
+	live.SetManagedFields(fields.Own(live.GetManagedFields(), r.Manager(), live.GetAPIVersion(), r.Remove))
 	return live
 }
 
@@ -111,7 +111,7 @@ func (r Request) DryChange(ctx context.Context, c *cluster.Cluster, from, to *un
 	return stored, err
 }
 
-// DryRun returns what the server would store, leaving Claim and Switch aside.
+// DryRun returns what the server would store, leaving Remove and Switch aside.
 func (r Request) DryRun(ctx context.Context, c *cluster.Cluster) (*unstructured.Unstructured, error) {
 	client, name := r.client(c)
 	return client.Apply(ctx, name, r.Body(), metav1.ApplyOptions{FieldManager: r.Manager(), Force: true, DryRun: []string{metav1.DryRunAll}})
@@ -151,8 +151,8 @@ func (r Request) Apply(ctx context.Context, c *cluster.Cluster) (*unstructured.U
 	return r.handOver(ctx, client, stored)
 }
 
-// Insist is Apply, made again on a fresh reading of the object for as long as it conflicts.
-func (r Request) Insist(ctx context.Context, c *cluster.Cluster) (stored *unstructured.Unstructured, err error) {
+// ApplyWithRetry is Apply, made again on a fresh reading of the object for as long as it conflicts.
+func (r Request) ApplyWithRetry(ctx context.Context, c *cluster.Cluster) (stored *unstructured.Unstructured, err error) {
 	client, name := r.client(c)
 	err = retry.RetryOnConflict(handoverRetry, func() error {
 		current, err := client.Get(ctx, name, metav1.GetOptions{})
@@ -209,9 +209,9 @@ func (r Request) prepare(ctx context.Context, client dynamic.ResourceInterface, 
 			return "", err
 		}
 	}
-	if len(r.Claim) > 0 {
-		claimed := fields.Claim(managers, object.Manager(r.Bundle), r.Resource.GroupVersion().String(), r.Claim)
-		if err := send(owner.SetManagers(version, claimed)); err != nil {
+	if len(r.Remove) > 0 {
+		owned := fields.Own(managers, object.Manager(r.Bundle), r.Resource.GroupVersion().String(), r.Remove)
+		if err := send(owner.SetManagers(version, owned)); err != nil {
 			return "", err
 		}
 	}

@@ -25,7 +25,7 @@ func setOf(e metav1.ManagedFieldsEntry) (*fieldpath.Set, bool) {
 // EntryOwns reports whether a managedFields entry lists the field that names lead
 // to, or something under it. Each call parses the entry, so make cheaper checks first.
 func EntryOwns(e metav1.ManagedFieldsEntry, names ...string) bool {
-	return entryCursor(e).along(SpotAt(names...)).owned()
+	return entryCursor(e).along(LocationOf(names...)).owned()
 }
 
 // EntryPart returns the part of m that a managedFields entry lists, which shares

@@ -11,7 +11,7 @@ import (
 
 // Survivor is a value that an apply no longer sets, and yet has not removed.
 type Survivor struct {
-	Spot
+	Location
 	Value any
 	// Owners are the others who own it.
 	Owners []metav1.ManagedFieldsEntry
@@ -26,14 +26,14 @@ func Survivors(before []metav1.ManagedFieldsEntry, after *unstructured.Unstructu
 	entries := after.GetManagedFields()
 	others := slices.DeleteFunc(slices.Clone(entries), func(e metav1.ManagedFieldsEntry) bool { return AppliedBy(e, manager) })
 	var found []Survivor
-	add := func(s Spot, v any, within Pattern) {
+	add := func(s Location, v any, within Pattern) {
 		owners := slices.DeleteFunc(slices.Clone(others), func(e metav1.ManagedFieldsEntry) bool { return !entryCursor(e).along(s).owned() })
 		found = append(found, Survivor{s, v, owners, within})
 	}
 
-	var parts func(s Spot, v any, is, theirs cursor, whole Pattern)
-	parts = func(s Spot, v any, is, theirs cursor, whole Pattern) {
-		s.below(v, func(child Spot, v any) {
+	var parts func(s Location, v any, is, theirs cursor, whole Pattern)
+	parts = func(s Location, v any, is, theirs cursor, whole Pattern) {
+		s.below(v, func(child Location, v any) {
 			switch e := child.last(); {
 			case is.at(e).children != nil:
 				parts(child, v, is.at(e), theirs.at(e), whole)
@@ -42,8 +42,8 @@ func Survivors(before []metav1.ManagedFieldsEntry, after *unstructured.Unstructu
 			}
 		}, is, theirs)
 	}
-	var walk func(s Spot, v any, was, is, theirs cursor)
-	walk = func(s Spot, v any, was, is, theirs cursor) {
+	var walk func(s Location, v any, was, is, theirs cursor)
+	walk = func(s Location, v any, was, is, theirs cursor) {
 		switch {
 		case !was.owned() || is.leaf() && was.leaf():
 		case was.leaf() && is.owned():
@@ -53,21 +53,19 @@ func Survivors(before []metav1.ManagedFieldsEntry, after *unstructured.Unstructu
 		case was.leaf() || was.member && !is.owned() && s.last().FieldName == nil:
 			add(s, v, nil)
 		case !is.leaf() || theirs.children != nil:
-			s.below(v, func(child Spot, v any) {
+			s.below(v, func(child Location, v any) {
 				e := child.last()
 				walk(child, v, was.at(e), is.at(e), theirs.at(e))
 			}, was)
 		}
 	}
-	version := after.GetAPIVersion()
-	walk(Spot{}, content(after.Object), applied(before, manager, version), applied(entries, manager, version), cursor{children: OwnersOf(others).union()})
+	walk(Location{}, content(after.Object), applied(before, manager), applied(entries, manager), cursor{children: OwnersOf(others).union()})
 	return found
 }
 
-// applied returns the set that manager has applied. One of another version of the
-// kind is no guide to this one, and counts as empty.
-func applied(entries []metav1.ManagedFieldsEntry, manager, apiVersion string) cursor {
-	i := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return AppliedBy(e, manager) && e.APIVersion == apiVersion })
+// applied returns the set that manager has applied.
+func applied(entries []metav1.ManagedFieldsEntry, manager string) cursor {
+	i := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return AppliedBy(e, manager) })
 	if i < 0 {
 		return cursor{}
 	}
@@ -79,7 +77,7 @@ func entryCursor(e metav1.ManagedFieldsEntry) cursor {
 	return cursor{children: set}
 }
 
-func (c cursor) along(s Spot) cursor {
+func (c cursor) along(s Location) cursor {
 	for _, e := range s.managed {
 		c = c.at(e)
 	}
@@ -88,13 +86,13 @@ func (c cursor) along(s Spot) cursor {
 
 // Rivals lists the fields that may be alternatives to what manager's apply has set:
 // those that it does not set, beside a field that it has added or a scalar that it has changed.
-func Rivals(before object.Map, after *unstructured.Unstructured, manager string) []Spot {
-	var found []Spot
-	var walk func(s Spot, v any, ours cursor)
-	walk = func(s Spot, v any, ours cursor) {
-		var foreign []Spot
+func Rivals(before object.Map, after *unstructured.Unstructured, manager string) []Location {
+	var found []Location
+	var walk func(s Location, v any, ours cursor)
+	walk = func(s Location, v any, ours cursor) {
+		var foreign []Location
 		changed := false
-		s.below(v, func(child Spot, v any) {
+		s.below(v, func(child Location, v any) {
 			at := ours.at(child.last())
 			old := child.Path.Value(before)
 			switch {
@@ -111,20 +109,22 @@ func Rivals(before object.Map, after *unstructured.Unstructured, manager string)
 			found = append(found, foreign...)
 		}
 	}
-	walk(Spot{}, content(after.Object), applied(after.GetManagedFields(), manager, after.GetAPIVersion()))
+	walk(Location{}, content(after.Object), applied(after.GetManagedFields(), manager))
 	return found
 }
 
-// Filled lists the maps that were sent empty, and that the server has stored with content.
-func Filled(sent, stored object.Map) []Change {
-	var found []Change
-	for _, c := range Changes(sent, stored) {
-		for end := len(c.Path) - 1; end > 0; end-- {
-			parent := c.Path[:end]
-			if m, isMap := parent.Value(sent).(object.Map); isMap && len(m) == 0 {
-				found = append(found, Change{parent, m, parent.Value(stored)})
-			}
+// AtomicMaps lists the maps with content that manager has sent, and owns as one piece.
+// Later, only this tells them from empty maps that the server has filled.
+func AtomicMaps(sent object.Map, entries []metav1.ManagedFieldsEntry, manager string) []Pattern {
+	var found []Pattern
+	var walk func(s Location, v any, ours cursor)
+	walk = func(s Location, v any, ours cursor) {
+		if m, _ := v.(object.Map); ours.leaf() && len(m) > 0 {
+			found = append(found, s.Path)
+		} else if ours.children != nil {
+			s.below(v, func(child Location, v any) { walk(child, v, ours.at(child.last())) }, ours)
 		}
 	}
+	walk(Location{}, sent, applied(entries, manager))
 	return found
 }

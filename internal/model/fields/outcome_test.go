@@ -83,13 +83,13 @@ func TestRivals(t *testing.T) {
 	}
 }
 
-func TestClaim(t *testing.T) {
-	spots := []Spot{SpotAt("m")}
+func TestOwn(t *testing.T) {
+	locations := []Location{LocationOf("m")}
 	for _, c := range []struct{ before, want []string }{
 		{[]string{"them", `{f:m: {f:a: {}}, f:z: {}}`, us, `{f:o: {}}`}, []string{"them", `{f:z: {}}`, us, `{f:m: {}, f:o: {}}`}},
 		{[]string{"them", `{f:m: {f:a: {}}}`}, []string{us, `{f:m: {}}`}},
 	} {
-		got := Claim(applies(t, c.before...), us, "v1", spots)
+		got := Own(applies(t, c.before...), us, "v1", locations)
 		want := applies(t, c.want...)
 		same := func(a, b metav1.ManagedFieldsEntry) bool {
 			return a.Manager == b.Manager && AppliedSet(got, a.Manager) == AppliedSet(want, b.Manager)
@@ -100,9 +100,10 @@ func TestClaim(t *testing.T) {
 	}
 }
 
-func TestFilled(t *testing.T) {
-	got := Filled(parse(t, `{spec: {a: {}, b: {}, c: {d: 1}}}`), parse(t, `{spec: {a: {e: {f: 1}}, b: {}, c: {d: 1, g: 1}}}`))
-	if len(got) != 1 || got[0].Path.String() != "spec.a" {
-		t.Errorf("got %v, want spec.a", got)
+func TestAtomicMaps(t *testing.T) {
+	sent := parse(t, `{spec: {empty: {}, atomic: {a: 1}, granular: {a: 1}, list: [{a: 1}]}}`)
+	got := AtomicMaps(sent, applies(t, us, `{f:spec: {f:empty: {}, f:atomic: {}, f:granular: {f:a: {}}, f:list: {}}}`), us)
+	if fmt.Sprint(got) != "[spec.atomic]" {
+		t.Errorf("got %v, want spec.atomic", got)
 	}
 }

@@ -25,8 +25,8 @@ func SelectorAt(m Map, path ...string) labels.Selector {
 	return selector
 }
 
-// Ordinal returns a pod's number in a StatefulSet, or -1 if its name is not of that set.
-func Ordinal(set, pod string) int {
+// ordinalIn returns a pod's number in a StatefulSet, or -1 if its name is not of that set.
+func ordinalIn(set, pod string) int {
 	digits, ok := strings.CutPrefix(pod, set+"-")
 	n, err := strconv.Atoi(digits)
 	if !ok || err != nil {
@@ -38,7 +38,7 @@ func Ordinal(set, pod string) int {
 // Members returns those of the pods that are a StatefulSet's or that it will adopt, in their order.
 func Members(set *unstructured.Unstructured, pods []*unstructured.Unstructured) []*unstructured.Unstructured {
 	selector := SelectorAt(set.Object, "spec", "selector")
-	ordinal := func(pod *unstructured.Unstructured) int { return Ordinal(set.GetName(), pod.GetName()) }
+	ordinal := func(pod *unstructured.Unstructured) int { return ordinalIn(set.GetName(), pod.GetName()) }
 	members := slices.DeleteFunc(slices.Clone(pods), func(pod *unstructured.Unstructured) bool {
 		return ordinal(pod) < 0 || !selector.Matches(labels.Set(pod.GetLabels()))
 	})

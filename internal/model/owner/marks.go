@@ -57,12 +57,19 @@ func KeepMark(meta *metav1.ObjectMeta) string { return find(meta, keepMarks...) 
 func HandsOffMark(meta *metav1.ObjectMeta) string { return find(meta, handsOffMarks...) }
 
 // LeftAlone returns why an object in the cluster must not be written, to follow "is", or "".
+// A mark of Flux's that a bundle has applied is git's to take back, and does not count here.
 func LeftAlone(live *metav1.ObjectMeta) string {
 	if live != nil && live.Annotations[object.PausedAnnotation] == "true" {
 		return "paused by " + object.PausedAnnotation
 	}
-	if m := HandsOffMark(live); m != "" {
-		return "marked " + m
+	for _, m := range handsOffMarks {
+		text := find(live, m)
+		if text == "" {
+			continue
+		}
+		if bundle := live.Labels[object.BundleLabel]; !fromGit(live, bundle, "annotations", m.key) && !fromGit(live, bundle, "labels", m.key) {
+			return "marked " + text
+		}
 	}
 	return ""
 }

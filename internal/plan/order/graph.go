@@ -105,6 +105,20 @@ func (g *Graph) Index(id object.ID) (int, bool) {
 	return i, ok
 }
 
+// After reports whether one node waits for another, directly or not.
+func (g *Graph) After(from, to int) bool {
+	seen := map[int]bool{}
+	var reaches func(Edge) bool
+	reaches = func(e Edge) bool {
+		if e.Bond == Follows || seen[e.To] {
+			return false
+		}
+		seen[e.To] = true
+		return e.To == to || slices.ContainsFunc(g.Edges[e.To], reaches)
+	}
+	return slices.ContainsFunc(g.Edges[from], reaches)
+}
+
 // link puts from after to, once. The end of a sync wave may have thousands of edges
 // and gets none twice, so it is spared the search.
 func (g *Graph) link(from, to int, bond Bond) {

@@ -114,6 +114,12 @@ type Entry struct {
 	// Rewritten maps each field that the server stored differently from how it
 	// was sent to a digest of the stored value.
 	Rewritten map[string]string `json:"rewritten,omitempty"`
+	// Atomic has the paths of the maps that we owned as one piece after our last write.
+	Atomic []string `json:"atomic,omitempty"`
+	// Keep is git's mark against pruning an object that we do not write it to.
+	Keep string `json:"keep,omitempty"`
+	// Scaled is set if spec.replicas is not git's, but was carried over from a predecessor.
+	Scaled bool `json:"scaled,omitempty"`
 	// Dropped has the paths of values that have left git, and not the object.
 	Dropped []string `json:"dropped,omitempty"`
 	// Replacement is set from before the object is deleted until its successor has taken over.
@@ -132,8 +138,15 @@ type Entry struct {
 
 // Replacement is what must be known of an object that has been deleted to be created again.
 type Replacement struct {
-	// Selector finds the pods or ReplicaSets that a workload has left, if its successor selects others.
+	// Replicas is the old object's count, and KeepsReplicas is set if the new one is to have it too.
+	Replicas      int64 `json:"replicas,omitempty"`
+	KeepsReplicas bool  `json:"keepsReplicas,omitempty"`
+	// Selector finds the pods or ReplicaSets that a workload has left. Relabel is set
+	// if its successor selects others.
 	Selector string `json:"selector,omitempty"`
+	Relabel  bool   `json:"relabel,omitempty"`
+	// Restart is set if the successor cannot bring those pods up to date by itself.
+	Restart bool `json:"restart,omitempty"`
 	// Note is what to tell the user once it is replaced.
 	Note string `json:"note,omitempty"`
 }

@@ -10,38 +10,38 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
-// Spot is one field or list item of an object, in a form that a manager can own.
-type Spot struct {
+// Location is one field or list item of an object, in a form that a manager can own.
+type Location struct {
 	Path    Pattern
 	managed fieldpath.Path
 }
 
-// SpotAt returns the spot that the given field names lead to.
-func SpotAt(names ...string) Spot {
-	var s Spot
+// LocationOf returns the location that the given field names lead to.
+func LocationOf(names ...string) Location {
+	var s Location
 	for _, name := range names {
 		s = s.field(name)
 	}
 	return s
 }
 
-func (s Spot) field(name string) Spot {
-	return Spot{s.Path.Child(name), append(slices.Clip(s.managed), fieldpath.PathElement{FieldName: &name})}
+func (s Location) field(name string) Location {
+	return Location{s.Path.Child(name), append(slices.Clip(s.managed), fieldpath.PathElement{FieldName: &name})}
 }
 
-func (s Spot) item(index int, e fieldpath.PathElement) Spot {
+func (s Location) item(index int, e fieldpath.PathElement) Location {
 	step := segment{item: true, index: index}
 	if e.Key != nil {
 		step = keyed(*e.Key)
 	}
-	return Spot{s.Path.with(step), append(slices.Clip(s.managed), e)}
+	return Location{s.Path.with(step), append(slices.Clip(s.managed), e)}
 }
 
-func (s Spot) last() fieldpath.PathElement { return s.managed[len(s.managed)-1] }
+func (s Location) last() fieldpath.PathElement { return s.managed[len(s.managed)-1] }
 
 // below calls visit for each field or item of v, the value at s. The keys of a list
 // are read off the sets that the cursors are in: its items are passed over if none has any.
-func (s Spot) below(v any, visit func(Spot, any), cursors ...cursor) {
+func (s Location) below(v any, visit func(Location, any), cursors ...cursor) {
 	switch v := v.(type) {
 	case object.Map:
 		for _, name := range names(v, nil) {
@@ -79,15 +79,15 @@ func elementOf(item any, known []fieldpath.PathElement) (fieldpath.PathElement, 
 	return fieldpath.PathElement{}, false
 }
 
-// Claim returns managedFields in which manager alone has applied the spots. Its next
+// Own returns managedFields in which manager alone has applied the locations. Its next
 // apply then removes those that it leaves out, in the same write as its other changes.
-func Claim(entries []metav1.ManagedFieldsEntry, manager, apiVersion string, spots []Spot) []metav1.ManagedFieldsEntry {
-	claimed := &fieldpath.Set{}
-	for _, s := range spots {
-		claimed.Insert(s.managed)
+func Own(entries []metav1.ManagedFieldsEntry, manager, apiVersion string, locations []Location) []metav1.ManagedFieldsEntry {
+	owned := &fieldpath.Set{}
+	for _, s := range locations {
+		owned.Insert(s.managed)
 	}
 	ours := metav1.ManagedFieldsEntry{Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: apiVersion, FieldsType: "FieldsV1"}
-	oursNow := claimed
+	oursNow := owned
 	var out []metav1.ManagedFieldsEntry
 	for _, e := range entries {
 		set, ok := setOf(e)
@@ -95,9 +95,10 @@ func Claim(entries []metav1.ManagedFieldsEntry, manager, apiVersion string, spot
 			continue
 		}
 		if AppliedBy(e, manager) {
-			ours = e
-			oursNow = set.Union(claimed)
-		} else if rest := set.RecursiveDifference(claimed); !rest.Empty() {
+			ours.Time = e.Time
+			ours.APIVersion = e.APIVersion
+			oursNow = set.Union(owned)
+		} else if rest := set.RecursiveDifference(owned); !rest.Empty() {
 			out = append(out, withSet(e, rest))
 		}
 	}
