@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -99,19 +98,10 @@ func (f *pruneFacts) grantee(ctx context.Context, id object.ID) (string, error) 
 			if err != nil {
 				return "", err
 			}
-			if binding != nil && bindsAccount(binding, id, account.ID) {
+			if binding != nil && (d.ID == id || grants(binding, id)) && binds(binding, []string{accountUser(account.ID.Namespace, account.ID.Name)}) {
 				return "it gives rights to " + account.ID.String() + ", which is still used", nil
 			}
 		}
 	}
 	return "", nil
-}
-
-// bindsAccount reports whether a binding names an account, and is or refers to the given object.
-func bindsAccount(binding *unstructured.Unstructured, id, account object.ID) bool {
-	role := object.MapAt(binding.Object, "roleRef")
-	refers := role["kind"] == id.Kind && role["name"] == id.Name && (id.Namespace == "" || id.Namespace == binding.GetNamespace())
-	return (refers || object.IDOf(binding) == id) && slices.ContainsFunc(object.MapsAt(binding.Object, "subjects"), func(s object.Map) bool {
-		return s["kind"] == account.Kind && s["name"] == account.Name && cmp.Or(object.StringAt(s, "namespace"), binding.GetNamespace()) == account.Namespace
-	})
 }
