@@ -27,6 +27,7 @@ type journal struct {
 	mu                      sync.Mutex
 	bundles                 map[string]*logged
 	fetchError, renderError string
+	idle                    bool
 }
 
 // logged is what has been logged of one bundle, so that it is not repeated.
@@ -58,12 +59,32 @@ func withHints(entry *logrus.Entry, err error) *logrus.Entry {
 	return entry
 }
 
-func (j *journal) fetched(err error) {
-	j.sourceError(&j.fetchError, logrus.NewEntry(j.log), err, "the source cannot be read")
+// fetched and rendered are told whether the loop has had a good revision.
+func (j *journal) fetched(err error, hasGood bool) {
+	j.sourceError(&j.fetchError, logrus.NewEntry(j.log), err, "the source cannot be read"+meanwhile(hasGood))
 }
 
-func (j *journal) rendered(revision string, err error) {
-	j.sourceError(&j.renderError, j.log.WithField("revision", revision), err, "the revision cannot be used")
+func (j *journal) rendered(revision string, err error, hasGood bool) {
+	j.sourceError(&j.renderError, j.log.WithField("revision", revision), err, "the revision cannot be used"+meanwhile(hasGood))
+}
+
+func meanwhile(hasGood bool) string {
+	if hasGood {
+		return "; the last good revision stays in force"
+	}
+	return ""
+}
+
+// fellBack says, once, that a loop without a good revision has found no bundle to look after.
+func (j *journal) fellBack(found bool, err error) {
+	if !found && !j.idle {
+		entry := logrus.NewEntry(j.log)
+		if err != nil {
+			entry = entry.WithError(err)
+		}
+		entry.Warn("nothing is being enforced: no bundle is known to have come from this source")
+	}
+	j.idle = !found
 }
 
 func (j *journal) sourceError(last *string, entry *logrus.Entry, err error, what string) {
@@ -75,7 +96,7 @@ func (j *journal) sourceError(last *string, entry *logrus.Entry, err error, what
 	switch {
 	case text == *last:
 	case err != nil:
-		withHints(entry, err).WithError(err).Error(what + "; the last good revision stays in force")
+		withHints(entry, err).WithError(err).Error(what)
 	default:
 		entry.Info("the source is usable again")
 	}

@@ -73,7 +73,7 @@ func Run(ctx context.Context, c *cluster.Cluster, src *source.Source, opts Optio
 	defer l.tidy.Stop()
 	l.Reconcile.OnEvent = l.journal.event
 	l.Reconcile.OnReport = l.report
-	l.keeper = reconcile.NewKeeper(ctx, c, l.Reconcile)
+	l.keeper = reconcile.NewKeeper(ctx, c, l.Reconcile, l.renderCommit)
 	opts.Log.WithField("source", src.String()).Info("started")
 	err := l.follow(ctx)
 	stop()
@@ -123,8 +123,9 @@ func (l *loop) follow(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		l.journal.fetched(err)
+		l.journal.fetched(err, l.enforced)
 		if err != nil {
+			l.fallBack(nil, err)
 			poll.Reset(wait.Jitter(outageDelay(), 0.1))
 			continue
 		}
@@ -170,11 +171,30 @@ func (l *loop) enforce(ctx context.Context, tree *source.Tree) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	l.journal.rendered(tree.Revision, err)
-	if err == nil {
-		l.enforced = true
-		l.tidy.Reset(time.Second)
-		l.journal.enforced(rev, l.keeper.Enforce(rev))
+	l.journal.rendered(tree.Revision, err, l.enforced)
+	if err != nil {
+		l.fallBack(tree, err)
+		return nil
 	}
+	l.enforced = true
+	l.tidy.Reset(time.Second)
+	l.journal.enforced(rev, l.keeper.Enforce(rev))
 	return nil
+}
+
+// fallBack has a loop that has had no revision yet enforce those that the inventories name.
+func (l *loop) fallBack(tree *source.Tree, cause error) {
+	if l.enforced {
+		return
+	}
+	found, err := l.keeper.EnforceLastGood(reconcile.Unusable{Source: l.source, Tree: tree, Err: cause})
+	l.journal.fellBack(found, err)
+}
+
+func (l *loop) renderCommit(ctx context.Context, commit string) (reconcile.Revision, error) {
+	tree, err := l.source.At(ctx, commit)
+	if err != nil {
+		return reconcile.Revision{}, err
+	}
+	return reconcile.Render(ctx, l.cluster, l.source, tree, l.Load, l.Reconcile)
 }

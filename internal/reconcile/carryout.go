@@ -200,9 +200,21 @@ func (p *pass) record(ctx context.Context) error {
 	// A chart waits for its dependencies at each start. That is no news of a revision that is in.
 	starting := p.deferred != nil && p.rendering.provisional && inv.Status.Revision == r.Revision && len(r.Errors) == 0
 	if !starting {
-		inv.SetStatus(r.status(inv.Status.Completed), time.Now())
+		status := r.status(inv.Status.Completed)
+		if inForce := p.inForce(); inForce != r.Revision {
+			status.InForce = inForce
+		}
+		inv.SetStatus(status, time.Now())
 	}
 	return p.tenure.save(ctx)
+}
+
+// inForce returns the revision that this pass has enforced, or else the last that any has.
+func (p *pass) inForce() string {
+	if p.plan.Refusal == nil {
+		return p.plan.Bundle.Revision
+	}
+	return p.tenure.inventory.Status.LastGood(p.report.Revision)
 }
 
 // recordRefusal keeps status from going on saying that all is well, unless the

@@ -47,6 +47,7 @@ func Delete(ctx context.Context, c *cluster.Cluster, name string, opts Options) 
 // deleting is the mode of Delete.
 type deleting struct {
 	*worker
+	oneRun
 	// leavesData is set if something stays, such as the volumes of a StatefulSet,
 	// that a later install would need the same password for.
 	leavesData bool
@@ -61,8 +62,6 @@ func (m *deleting) accept(p *plan.Plan) {
 		return s.Action == plan.Keep || s.Note != "" || s.ID.Is(object.StatefulSet)
 	})
 }
-
-func (*deleting) beforeWrite(context.Context) error { return nil }
 
 // removeState removes what is stored about a bundle that has no objects left.
 func (m *deleting) removeState(r *Report) error {

@@ -102,39 +102,57 @@ type Unusable struct {
 	Err   error
 }
 
+// lastSynced are the bundles that may have come from an unusable source.
+type lastSynced struct {
+	// tree says where the source is. It is nil if that is not known.
+	tree      *source.Tree
+	names     []string
+	configIDs []string
+}
+
+// bundles finds the bundles that were last synced from that place, or just the one named.
+func (u Unusable) bundles(ctx context.Context, c *cluster.Cluster, only string) (found lastSynced, err error) {
+	found.tree = u.Tree
+	if found.tree == nil {
+		found.tree = u.Source.Locate()
+	}
+	if found.tree == nil {
+		return found, nil
+	}
+	for _, repository := range append([]string{found.tree.Repository}, found.tree.Aliases...) {
+		found.configIDs = append(found.configIDs, inventory.ConfigID(repository, dirOf(u.Source, found.tree)))
+	}
+	found.names = []string{only}
+	if only == "" {
+		listing, cancel := context.WithTimeout(ctx, recordTimeout)
+		defer cancel()
+		found.names, err = inventory.NamesIn(listing, c, found.configIDs)
+	}
+	return found, err
+}
+
+func (l lastSynced) ours(inv *inventory.Inventory) bool {
+	return source.Same(inv.Repository, l.tree) && (inv.Config == "" || slices.Contains(l.configIDs, inv.Config))
+}
+
 // RecordUnusable stores the failure with each bundle that was last synced from
 // that place, or just with Options.Only. It returns a report for each that it tried.
 func RecordUnusable(ctx context.Context, c *cluster.Cluster, cause Unusable, opts Options) ([]*Report, error) {
-	tree := cause.Tree
-	if tree == nil {
-		tree = cause.Source.Locate()
-	}
-	if tree == nil || errors.Is(ctx.Err(), context.Canceled) {
+	if errors.Is(ctx.Err(), context.Canceled) {
 		return nil, nil
 	}
-	var configIDs []string
-	for _, repository := range append([]string{tree.Repository}, tree.Aliases...) {
-		configIDs = append(configIDs, inventory.ConfigID(repository, dirOf(cause.Source, tree)))
+	known, err := cause.bundles(ctx, c, opts.Only)
+	if err != nil || known.tree == nil {
+		return nil, err
 	}
-	names := []string{opts.Only}
-	if opts.Only == "" {
-		listing, cancel := context.WithTimeout(ctx, recordTimeout)
-		defer cancel()
-		var err error
-		if names, err = inventory.NamesIn(listing, c, configIDs); err != nil {
-			return nil, err
-		}
-	}
-	u := unplanned{began: cause.Began, ours: func(inv *inventory.Inventory) bool {
-		return source.Same(inv.Repository, tree) && (inv.Config == "" || slices.Contains(configIDs, inv.Config))
-	}}
+	u := unplanned{began: cause.Began, ours: known.ours}
 	e := newEngine(ctx, c, opts, opts.Only)
 	defer e.end()
-	reports := make([]*Report, len(names))
+	reports := make([]*Report, len(known.names))
 	var g errgroup.Group
 	g.SetLimit(parallelPasses)
-	for i, name := range names {
-		reports[i] = &Report{Bundle: name, Revision: tree.Revision, State: inventory.Failed}
+	for i, name := range known.names {
+		reports[i] = &Report{Bundle: name, Revision: known.tree.Revision, State: inventory.Failed}
 		reports[i].add(cause.Err)
 		g.Go(func() error {
 			u.record(e.life, &tenure{cluster: c, name: name, duration: e.opts.LeaseDuration}, reports[i])

@@ -16,19 +16,26 @@ type Keeper struct {
 	ctx     context.Context
 	loops   map[string]*looping
 	running sync.WaitGroup
+	history history
 }
 
 // NewKeeper returns a Keeper that works until ctx ends.
-func NewKeeper(ctx context.Context, c *cluster.Cluster, opts Options) *Keeper {
+func NewKeeper(ctx context.Context, c *cluster.Cluster, opts Options, earlier RenderCommit) *Keeper {
 	e := newEngine(ctx, c, opts, opts.Only)
 	e.board.replicas = true
-	return &Keeper{engine: e, ctx: ctx, loops: map[string]*looping{}}
+	return &Keeper{engine: e, ctx: ctx, loops: map[string]*looping{}, history: history{render: earlier}}
 }
 
 // Enforce makes r the revision in force, and returns warnings about bundles that
 // have left it. Those are let be, and never pruned.
 func (k *Keeper) Enforce(r Revision) []string {
 	rev := index(r, k.opts.Only)
+	k.follow(rev)
+	return k.markOrphans(k.ctx, rev)
+}
+
+// follow has one worker for each bundle of a revision.
+func (k *Keeper) follow(rev *revision) {
 	for name, l := range k.loops {
 		if rev.byName[name] == nil {
 			l.stop()
@@ -44,12 +51,11 @@ func (k *Keeper) Enforce(r Revision) []string {
 			k.start(b.Spec.Name, rev)
 		}
 	}
-	return k.markOrphans(k.ctx, rev)
 }
 
 func (k *Keeper) start(name string, rev *revision) {
 	ctx, stop := context.WithCancel(k.ctx)
-	l := &looping{worker: k.newWorker(name, rev, loopPaces(k.opts.LeaseDuration)), stop: stop, done: make(chan struct{})}
+	l := &looping{worker: k.newWorker(name, rev, loopPaces(k.opts.LeaseDuration)), keeper: k, stop: stop, done: make(chan struct{})}
 	l.mode = l
 	k.loops[name] = l
 	k.running.Go(func() { l.run(ctx) })
@@ -75,6 +81,7 @@ func (k *Keeper) Wait() {
 // looping is the mode of a Keeper's bundle.
 type looping struct {
 	*worker
+	keeper      *Keeper
 	fullPassDue atomic.Bool
 	stop        context.CancelFunc
 	done        chan struct{}

@@ -100,7 +100,7 @@ func (p *pass) fail(err error) {
 func (p *pass) attempt(ctx context.Context) error {
 	p.refresh(ctx)
 	// A render that failed needs no Lease, unless there is that failure to record.
-	b := p.rendering.inForce()
+	b := p.usable(ctx)
 	if b == nil {
 		p.reportRender()
 		return nil
@@ -131,7 +131,7 @@ func (p *pass) work(ctx context.Context) error {
 	}
 	p.refresh(ctx)
 	p.reportRender()
-	b := p.rendering.inForce()
+	b := p.usable(ctx)
 	if b == nil {
 		return nil
 	}
@@ -140,6 +140,9 @@ func (p *pass) work(ctx context.Context) error {
 	gate := sync.OnceValue(func() error { return cmp.Or(p.deferred, p.turns(ctx, b).dependencies()) })
 	if err := p.makePlan(ctx, b, gate); err != nil {
 		return err
+	}
+	if p.plan.Refusal != nil {
+		p.recall(ctx)
 	}
 	if fallback := p.rendering.fallback; p.plan.Refusal != nil && fallback != nil && fallback != b {
 		p.report.add(p.plan.Refusal)
@@ -154,6 +157,15 @@ func (p *pass) work(ctx context.Context) error {
 		return err
 	}
 	return p.record(ctx)
+}
+
+// usable returns the newest bundle that renders, or nil.
+func (p *pass) usable(ctx context.Context) *bundle.Bundle {
+	// One that waits to be rendered again has not failed yet.
+	if p.rendering.latest.Err != nil && p.deferred == nil {
+		p.recall(ctx)
+	}
+	return p.rendering.inForce()
 }
 
 // refresh renders the bundle again if that is due, and can be done yet.
@@ -202,6 +214,9 @@ func (p *pass) turns(ctx context.Context, b *bundle.Bundle) turns {
 }
 
 func (p *pass) makePlan(ctx context.Context, b *bundle.Bundle, gate func() error) (err error) {
+	if b == p.rendering.recalled {
+		gate = func() error { return errRepairsOnly }
+	}
 	p.plan, err = p.mode.makePlan(ctx, plan.Input{
 		Bundle: b, Siblings: p.rendering.rev.siblings, Inventory: p.tenure.inventory, Failed: p.stood,
 		Gate: gate, Progress: p.pulse.beat, Verify: p.verify,

@@ -20,6 +20,8 @@ type rendering struct {
 	provisional bool
 	// fallback, if set, stays in force while latest fails or is refused.
 	fallback *bundle.Bundle
+	// recalled is a fallback that this process has not applied, but has fetched again.
+	recalled *bundle.Bundle
 }
 
 // follow moves to another revision.

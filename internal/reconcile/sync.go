@@ -45,6 +45,7 @@ func Sync(ctx context.Context, c *cluster.Cluster, r Revision, opts Options) []*
 // syncing is the mode of Sync.
 type syncing struct {
 	*worker
+	oneRun
 	planned bool
 }
 
@@ -64,8 +65,6 @@ func (m *syncing) makePlan(ctx context.Context, in plan.Input) (*plan.Plan, erro
 }
 
 func (m *syncing) accept(p *plan.Plan) { m.claim(p.Bundle) }
-
-func (*syncing) beforeWrite(context.Context) error { return nil }
 
 // converge makes passes until waiting can change nothing, or time is up.
 func converge(ctx context.Context, w *worker, deadline time.Time) *Report {

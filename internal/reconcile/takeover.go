@@ -75,7 +75,7 @@ func (p *pass) refuseRollback(ctx context.Context) error {
 
 // knows reports whether the last holder tried or completed the given revision.
 func knows(last inventory.Status, revision string) bool {
-	return last.Revision == revision || last.Completed != nil && *last.Completed == revision
+	return last.Revision == revision || last.InForce == revision && revision != "" || last.Completed != nil && *last.Completed == revision
 }
 
 // clockSkew is how far another process's clock may be behind ours.

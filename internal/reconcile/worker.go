@@ -19,7 +19,16 @@ type mode interface {
 	accept(*plan.Plan)
 	// beforeWrite is called before each round of writes.
 	beforeWrite(context.Context) error
+	// lastGood returns what to enforce while the newest revision cannot be, if anything.
+	lastGood(context.Context) (*bundle.Bundle, error)
 }
+
+// oneRun is what the modes share that end: they have just taken the Lease, and enforce nothing afterwards.
+type oneRun struct{}
+
+func (oneRun) beforeWrite(context.Context) error { return nil }
+
+func (oneRun) lastGood(context.Context) (*bundle.Bundle, error) { return nil, nil }
 
 // worker makes the passes over one bundle. Only next, alarm.ring and pulse may be
 // used from another goroutine.

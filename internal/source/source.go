@@ -128,6 +128,20 @@ func (s *Source) Base(ctx context.Context, ref string) (*Tree, error) {
 	return s.finish(s.origin.base(ctx, ref))
 }
 
+// At returns the source as it was at a commit. One that is in the cache needs no server.
+func (s *Source) At(ctx context.Context, commit string) (*Tree, error) {
+	if s.address.Scheme == address.Flux {
+		return nil, fmt.Errorf("%s: Flux keeps only its newest artifact", s.display)
+	}
+	options := s.options
+	options.Ref = commit
+	pinned, err := open(s.display, s.address, options)
+	if err != nil {
+		return nil, err
+	}
+	return pinned.Fetch(ctx)
+}
+
 // Watch returns a channel that gets a value when a Fetch is due before its time,
 // until ctx ends. Only flux:// can tell, and its fetches then cost no request
 // while nothing changes. For other sources the channel is nil.

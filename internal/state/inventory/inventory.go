@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
@@ -59,6 +60,8 @@ const (
 type Status struct {
 	Revision string `json:"revision,omitempty"`
 	State    State  `json:"state"`
+	// InForce is the revision that was last applied, if Revision is a later one that cannot be.
+	InForce string `json:"inForce,omitempty"`
 	// Completed is the latest revision that was both synced and healthy.
 	Completed *string   `json:"completed,omitempty"`
 	Time      time.Time `json:"time,omitzero"`
@@ -76,6 +79,17 @@ type Failure struct {
 	Revision string    `json:"revision,omitempty"`
 	Errors   []string  `json:"errors"`
 	Time     time.Time `json:"time"`
+}
+
+// LastGood returns the last revision that was applied, given one that cannot be.
+func (s Status) LastGood(unusable string) string {
+	switch {
+	case s.InForce != "":
+		return s.InForce
+	case s.Revision != unusable:
+		return s.Revision
+	}
+	return ptr.Deref(s.Completed, "")
 }
 
 // Outcome returns the state of the latest sync, whether or not it had a plan.
