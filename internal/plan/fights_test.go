@@ -42,7 +42,7 @@ func (s story) tell(t *testing.T, inv *inventory.Inventory, do func(p *pass, cha
 	var got []byte
 	for _, event := range s.events {
 		now = now.Add(s.every)
-		p := &pass{Planner: &Planner{view: &live.View{}}, Input: Input{Inventory: inv, NewRun: s.syncs}, plan: &Plan{}, now: now}
+		p := &pass{Planner: &Planner{view: &live.View{}}, Input: Input{Bundle: &bundle.Bundle{}, Inventory: inv, NewRun: s.syncs}, plan: &Plan{}, now: now}
 		got = append(got, do(p, event == 'x'))
 	}
 	if string(got) != s.want {

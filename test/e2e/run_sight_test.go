@@ -59,8 +59,9 @@ func TestRunNoticesWatchesThatDoNotFollow(t *testing.T) {
 		"cut": func(*http.Request) proxy.Fault { return proxy.LostRequest },
 		"deaf": func(r *http.Request) proxy.Fault {
 			query := r.URL.Query()
-			query.Set("fieldSelector", "metadata.name=none")
-			query.Del("allowWatchBookmarks")
+			query.Set("resourceVersion", "999999999") // The server waits for it, and ends the watch on time.
+			query.Del("sendInitialEvents")
+			query.Del("resourceVersionMatch")
 			r.URL.RawQuery = query.Encode()
 			return proxy.None
 		},
@@ -88,6 +89,22 @@ func TestRunNoticesWatchesThatDoNotFollow(t *testing.T) {
 			e.awaitMetric(address, `evenkeel_bundle_watching{bundle="app"} 1`)
 			e.Evenkeel("status").Exit(0).Omits(notFollowing)
 		})
+	}
+}
+
+func TestAnIdleLoopProvesItsWatchesByWatching(t *testing.T) {
+	e := newPrivateEnv(t, controlplane.Options{NoControllers: true})
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	run := e.Run().AwaitSays("msg=healthy")
+	e.awaitRenewals(1)
+	mark := e.Mark()
+	logged := run.Stderr()
+	e.Eventually("two rounds have ended", func() bool { return len(e.Requests(mark).For("configmaps")) >= 6 })
+	if lists := e.Requests(mark).Where(func(r controlplane.Request) bool { return r.Resource != "leases" && r.Verb != "watch" }); len(lists) > 0 {
+		t.Errorf("an idle loop asked for %v", lists)
+	}
+	if run.Stderr() != logged {
+		t.Errorf("an idle loop logged %q", strings.TrimPrefix(run.Stderr(), logged))
 	}
 }
 

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,14 +37,10 @@ func (f *feed) round(ctx context.Context) error {
 	if err := f.watch(ctx, roundTime); err != nil || f.position() != from {
 		return err
 	}
-	// This also brings the server's watch cache up to date, so that it has a bookmark to send.
-	opts := metav1.ListOptions{Limit: 1, FieldSelector: f.options().FieldSelector}
-	page, err := listPage(ctx, f.cluster(), feedKey{resource: f.resource, namespace: f.namespace}, opts)
-	if err != nil {
-		return err
-	}
-	latest := page.GetResourceVersion()
+	latest, err := f.storePosition(ctx)
 	switch {
+	case err != nil:
+		return err
 	case latest == from:
 		return nil
 	case newer(from, latest):
@@ -62,6 +59,39 @@ func (f *feed) position() string {
 	f.cache.mu.Lock()
 	defer f.cache.mu.Unlock()
 	return f.version
+}
+
+// storePosition asks how far the store has come. That also brings the server's watch
+// cache up to date, so that it has a bookmark to send.
+//
+// A streamed list of nothing is the cheapest way to ask. Before Kubernetes 1.34, and
+// in an aggregated API, there may be none, and then it takes a list of one object.
+func (f *feed) storePosition(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTime+lateEnd)
+	defer cancel()
+	client := f.cluster().Metadata.Resource(f.resource.GroupVersionResource).Namespace(f.namespace)
+	w, err := client.Watch(ctx, metav1.ListOptions{
+		FieldSelector: "metadata.name=" + cmp.Or(f.name, "evenkeel-none"), TimeoutSeconds: new(int64(catchUpTime / time.Second)),
+		SendInitialEvents: new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan, AllowWatchBookmarks: true,
+	})
+	if err == nil {
+		defer w.Stop()
+		for event := range w.ResultChan() {
+			if event.Type == watch.Error {
+				// Its etcd reports no progress, so it has no bookmarks either. That this
+				// answer has come down a watch is all the proof there is.
+				return f.position(), nil
+			}
+			if o, ok := event.Object.(metav1.Object); ok && o.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true" {
+				return o.GetResourceVersion(), nil
+			}
+		}
+	}
+	page, err := client.List(ctx, metav1.ListOptions{Limit: 1, FieldSelector: f.options().FieldSelector})
+	if err != nil {
+		return "", err
+	}
+	return page.ResourceVersion, nil
 }
 
 // watch passes events to handle for the given time.
