@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -67,12 +66,6 @@ func (x Executor) remove(ctx context.Context, s *plan.Step) error {
 
 const orphaningTime = 5 * time.Second
 
-// madeBy reports whether a pod or ReplicaSet is named as a workload's controller names
-// them. The selector does not tell: workloads may share one.
-func madeBy(workload string, item metav1.ObjectMeta) bool {
-	return item.GenerateName == workload+"-" || item.Name == workload+"-"+item.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-}
-
 // relabel gives what a workload has left the labels by which its successor will adopt it.
 func (x Executor) relabel(ctx context.Context, s *plan.Step, dryRun ...string) error {
 	kind, adopts := object.Adopted(s.ID.GroupKind())
@@ -101,7 +94,7 @@ func (x Executor) relabel(ctx context.Context, s *plan.Step, dryRun ...string) e
 	for _, item := range left.Items {
 		controller := metav1.GetControllerOf(&item)
 		others := controller != nil && (s.Live == nil || controller.UID != s.Live.UID)
-		if others || !madeBy(s.ID.Name, item.ObjectMeta) {
+		if others || !object.MadeBy(s.ID.Name, item.ObjectMeta) {
 			continue
 		}
 		patch, _ := json.Marshal(object.Map{"metadata": object.Map{"uid": item.UID, "labels": labels}}) // Strings only.

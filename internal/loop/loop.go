@@ -52,6 +52,9 @@ type loop struct {
 	retryAt    time.Time
 	retryDelay wait.DelayFunc
 	enforced   bool
+	// renderErr is why that tree could not be used, and outages counts the failed fetches since.
+	renderErr error
+	outages   int
 }
 
 // Run works until ctx ends. It returns an error only if it cannot start.
@@ -125,15 +128,20 @@ func (l *loop) follow(ctx context.Context) error {
 		}
 		l.journal.fetched(err, l.enforced)
 		if err != nil {
+			l.outages++
 			l.fallBack(nil, err)
 			poll.Reset(wait.Jitter(outageDelay(), 0.1))
 			continue
 		}
+		l.outages = 0
 		outageDelay = l.outageDelays()
 		if tree.Version != l.version || !l.retryAt.IsZero() && time.Now().After(l.retryAt) {
 			if err := l.enforce(ctx, tree); err != nil {
 				return err
 			}
+		}
+		if l.enforced {
+			l.keeper.SourceFails(tree.Revision, l.renderErr)
 		}
 		poll.Reset(wait.Jitter(l.Interval, 0.1))
 	}
@@ -172,6 +180,7 @@ func (l *loop) enforce(ctx context.Context, tree *source.Tree) error {
 		return nil
 	}
 	l.journal.rendered(tree.Revision, err, l.enforced)
+	l.renderErr = err
 	if err != nil {
 		l.fallBack(tree, err)
 		return nil
@@ -182,9 +191,13 @@ func (l *loop) enforce(ctx context.Context, tree *source.Tree) error {
 	return nil
 }
 
-// fallBack has a loop that has had no revision yet enforce those that the inventories name.
+// fallBack has a loop that has had no revision yet enforce those that the inventories
+// name. For any other, status is to show a source that has failed twice in a row.
 func (l *loop) fallBack(tree *source.Tree, cause error) {
 	if l.enforced {
+		if l.outages > 1 {
+			l.keeper.SourceFails("", cause)
+		}
 		return
 	}
 	found, err := l.keeper.EnforceLastGood(reconcile.Unusable{Source: l.source, Tree: tree, Err: cause})

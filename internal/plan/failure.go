@@ -122,7 +122,7 @@ func (pl *Planner) mayLag(s *Step, err error) bool {
 	if apierrors.IsForbidden(err) {
 		return time.Since(pl.grantedAt) < grantLag
 	}
-	return fromServer(err) && !object.Builtin(s.ID.Group) && pl.view.RecentlyRedefined(s.ID.Group)
+	return fromServer(err) && !cluster.TooLarge(err) && !object.Builtin(s.ID.Group) && pl.view.RecentlyRedefined(s.ID.Group)
 }
 
 // ErrBehindFailure is in the error of a step that waits, directly or not, for

@@ -16,11 +16,14 @@ import (
 // time to see what the other bundle has written.
 func (p *pass) askGate() error {
 	err := p.Gate()
-	if p.gated && err == nil {
+	// The other bundle may have been so quick that we never found the gate shut.
+	quick := p.gateAskedAt != p.Siblings && p.DependencyWrote != nil && p.DependencyWrote()
+	if err == nil && (p.gated || quick) {
 		p.changedAt = p.now
 		p.grantedAt = p.now
 	}
 	p.gated = err != nil
+	p.gateAskedAt = p.Siblings
 	return err
 }
 

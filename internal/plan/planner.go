@@ -49,6 +49,8 @@ type Input struct {
 
 	// Gate returns what git's changes wait for, if anything. Drift is repaired all the same.
 	Gate func() error
+	// DependencyWrote, if set, reports whether a bundle that this one depends on has written for this revision.
+	DependencyWrote func() bool
 	// Stuck, if set, reports whether waiting will bring another bundle of the config no further.
 	Stuck func(bundle string) bool
 	// Ready, if set, reports whether another bundle of the config is applied and healthy.
@@ -86,7 +88,9 @@ type Planner struct {
 	// that admission may go by. gated is set while it waits for another.
 	changedAt time.Time
 	gated     bool
-	facts     sync.Map // of slow look-ups, by a key of the looker's own type
+	// gateAskedAt stands for the revision at which that was last asked.
+	gateAskedAt *Siblings
+	facts       sync.Map // of slow look-ups, by a key of the looker's own type
 }
 
 // NewPlanner returns a Planner that reads through view. key gives the key for

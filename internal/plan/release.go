@@ -79,7 +79,13 @@ func (p *pass) planUninstall(ctx context.Context) error {
 
 // addRelease puts each task behind the one before, and the first behind the given step.
 func (p *pass) addRelease(found release.Result, behind *draft, version string) {
-	p.plan.Changes.Release = found.State
+	// A commit that is reverted while it waits for another bundle has started no release.
+	next := found.State
+	was := p.Inventory.Release
+	starts := next != nil && was != nil && (next.Digest != was.Digest || was.Secrets.Differs(next.Secrets))
+	if !starts || p.askGate() == nil {
+		p.plan.Changes.Release = next
+	}
 	p.plan.PruneHold = cmp.Or(p.plan.PruneHold, found.PruneHold)
 	for _, t := range found.Tasks {
 		d := p.addTask(t, version)

@@ -71,9 +71,11 @@ func (p *pass) replace(ctx context.Context, d *draft, before *unstructured.Unstr
 	}
 	next := predict.Normalize(d.request.Body())
 	d.removal = planRemoval(d.ID, before, next, r)
-	if err := p.mayRelabel(ctx, d.ID, r); err != nil {
+	relabelled, err := p.relabelling(ctx, d.ID, r)
+	if err != nil {
 		return err
 	}
+	r.Note = strings.Trim(relabelled+"; "+r.Note, "; ")
 	d.Action = Replace
 	d.Note = cmp.Or(r.Note, d.Note)
 	d.Preview.Restarts = replacementRestarts(d.ID, before, next)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -66,20 +67,37 @@ func replacementRestarts(id object.ID, before, next *unstructured.Unstructured) 
 	return restarts(id, before, next) || outdatesPods(before, next) && !health.RollsByHand(next.Object)
 }
 
-// mayRelabel returns an error if what a workload leaves cannot even be listed.
-func (p *pass) mayRelabel(ctx context.Context, id object.ID, r *inventory.Replacement) error {
-	if !r.Relabel || p.dryRuns.skipped() {
-		return nil
+// relabelling returns a note that names what a workload hands on under other labels, or "".
+func (p *pass) relabelling(ctx context.Context, id object.ID, r *inventory.Replacement) (string, error) {
+	if !r.Relabel {
+		return "", nil
 	}
 	kind, _ := object.Adopted(id.GroupKind())
 	resource, err := p.cluster.Resource(ctx, kind, "")
-	if err == nil {
-		_, err = p.cluster.Metadata.Resource(resource.GroupVersionResource).Namespace(id.Namespace).List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return "", err
+	}
+	list, err := p.cluster.Metadata.Resource(resource.GroupVersionResource).Namespace(id.Namespace).List(ctx, metav1.ListOptions{LabelSelector: r.Selector})
+	if apierrors.IsForbidden(err) && p.dryRuns.skipped() {
+		return "", nil // A reader's rights say nothing of a sync's.
 	}
 	if err != nil {
-		return fmt.Errorf("a new selector takes the rights to list and patch its %ss: %w", kind.Kind, err)
+		return "", fmt.Errorf("a new selector takes the rights to list and patch its %ss: %w", kind.Kind, err)
 	}
-	return nil
+	var names []string
+	for _, item := range list.Items {
+		if object.MadeBy(id.Name, item.ObjectMeta) {
+			names = append(names, kind.Kind+"/"+item.Name)
+		}
+	}
+	const mostNamed = 3
+	if len(names) == 0 {
+		return "", nil
+	}
+	if len(names) > mostNamed {
+		names = append(names[:mostNamed], fmt.Sprintf("and %d more", len(names)-mostNamed))
+	}
+	return "the new selector's labels go on " + strings.Join(names, ", "), nil
 }
 
 // abandoned returns the note of a workload that has left git between its deletion and its creation, or "".

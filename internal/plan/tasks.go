@@ -175,6 +175,9 @@ func jobsOf(tasks []*draft) []*Job {
 
 // taskWait returns why a task cannot run in this pass.
 func (sc *scheduler) taskWait(ctx context.Context, t *draft) error {
+	if t.behind != nil && t.behind.ID == t.ID && t.behind.Task != nil {
+		return Behind(t.behind.Err, "its earlier step")
+	}
 	if t.behind != nil {
 		return Behind(t.behind.Err, t.behind.ID.String())
 	}

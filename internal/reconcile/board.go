@@ -9,6 +9,8 @@ type standing struct {
 	elsewhere bool
 	// ready is set once the bundle is applied and healthy, and stuck if it will not be.
 	ready, stuck bool
+	// wrote is set once it has written for this revision.
+	wrote bool
 	// superseded is set if it is stuck only because the source has moved on.
 	superseded bool
 	// planned is set once it is known whether it has objects to delete (prunes),
@@ -35,6 +37,9 @@ func (b *board) post(name string, s standing) {
 		b.standings = map[string]standing{}
 	}
 	s.elsewhere = s.elsewhere && b.replicas
+	if last := b.standings[name]; last.rev == s.rev {
+		s.wrote = s.wrote || last.wrote
+	}
 	if b.standings[name] != s {
 		b.standings[name] = s
 		for reader := range b.readers {

@@ -204,6 +204,9 @@ func (p *pass) record(ctx context.Context) error {
 		if inForce := p.inForce(); inForce != r.Revision {
 			status.InForce = inForce
 		}
+		if failure := p.sourceFailure.Load(); failure != nil && !p.superseded {
+			status.LaterFailure = failure
+		}
 		inv.SetStatus(status, time.Now())
 	}
 	return p.tenure.save(ctx)

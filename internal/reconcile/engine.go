@@ -13,6 +13,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
@@ -68,6 +69,8 @@ type engine struct {
 	end   context.CancelFunc
 	slots chan struct{}
 	board board
+	// sourceFailure is set while a loop can get no newer revision than the one that it has.
+	sourceFailure atomic.Pointer[inventory.Failure]
 
 	connections connections
 	key         digestKey

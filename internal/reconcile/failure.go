@@ -10,13 +10,15 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
 // recordTimeout bounds the recording of a failure, which may be holding up the
 // exit of the process, and whose cause may keep the cluster from answering too.
-const recordTimeout = 10 * time.Second
+// It allows for five requests to a slow server.
+const recordTimeout = 40 * time.Second
 
 // unplanned is a sync that failed before it had a plan for a bundle. Unless that
 // is stored, status goes on saying that all is well.
@@ -46,8 +48,12 @@ func (u unplanned) store(life context.Context, t *tenure, r *Report) error {
 			return err
 		}
 		t = &tenure{cluster: t.cluster, name: t.name, duration: t.duration}
-		if err := t.acquire(ctx, life); err != nil {
+		err = t.acquire(ctx, life)
+		if problem.Waiting(err) {
 			return fmt.Errorf("it %w", err)
+		}
+		if err != nil {
+			return err
 		}
 		defer t.lock.Release(life, false)
 	}
@@ -75,8 +81,7 @@ func (u unplanned) isNews(inv *inventory.Inventory, f *inventory.Failure) bool {
 	if !u.began.IsZero() && inv.Status.Time.After(u.began) {
 		return false
 	}
-	old := inv.Status.LaterFailure
-	return old == nil || old.Revision != f.Revision || !slices.Equal(old.Errors, f.Errors)
+	return !f.Repeats(inv.Status.LaterFailure)
 }
 
 // recordUnplanned is for a pass that has failed for good without a plan.

@@ -12,6 +12,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/render"
+	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 )
 
 // A loop that gets a bundle while the newest commit is unusable has no good revision
@@ -28,7 +29,7 @@ const (
 	recallShared = 30 * time.Second
 )
 
-var errRepairsOnly = problem.Waitf("waits for a commit that can be used, %w", plan.ErrBehindFailure)
+var errRepairsOnly = problem.Waitf("waits for the newest commit, %w", plan.ErrBehindFailure)
 
 // RenderCommit renders an earlier commit of the source.
 type RenderCommit func(ctx context.Context, commit string) (Revision, error)
@@ -113,4 +114,20 @@ func (k *Keeper) EnforceLastGood(cause Unusable) (bool, error) {
 	}
 	k.follow(index(r, k.opts.Only))
 	return len(r.Bundles) > 0, nil
+}
+
+// SourceFails has status show why there is no newer revision than the one in force,
+// or with a nil error that there is no such cause. revision is empty if the source cannot be read.
+func (k *Keeper) SourceFails(revision string, err error) {
+	var failure *inventory.Failure
+	if err != nil {
+		failure = &inventory.Failure{Revision: revision, Errors: abridge(messages(problem.Split(err))), Time: time.Now().UTC().Truncate(time.Second)}
+	}
+	if failure.Repeats(k.sourceFailure.Load()) {
+		return
+	}
+	k.sourceFailure.Store(failure)
+	for _, l := range k.loops {
+		l.alarm.ring()
+	}
 }

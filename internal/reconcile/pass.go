@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +32,8 @@ type pass struct {
 	failures map[plan.Attempt]failure
 	// deferred is why a render that has expired is still in use.
 	deferred error
+	// superseded is set if our revision is not the last that was applied, and the source's failure is then the pass's own.
+	superseded bool
 
 	// plan is nil if none was made. errs are those of carrying it out.
 	plan   *plan.Plan
@@ -66,6 +69,7 @@ func (p *pass) run(ctx context.Context) {
 	r.State = r.state()
 	r.Took = time.Since(start)
 	p.standing.elsewhere = r.Elsewhere
+	p.standing.wrote = r.Wrote
 	p.standing.stuck = !r.Wrote && !r.hopeful && !r.Converged()
 	p.standing.superseded = r.Superseded()
 }
@@ -126,14 +130,9 @@ func (p *pass) attempt(ctx context.Context) error {
 }
 
 func (p *pass) work(ctx context.Context) error {
-	if err := p.catchUp(ctx); err != nil {
-		return err
-	}
-	p.refresh(ctx)
-	p.reportRender()
-	b := p.usable(ctx)
+	b, err := p.choose(ctx)
 	if b == nil {
-		return nil
+		return err
 	}
 	p.view.Begin()
 	defer func() { p.alarm.set(p.view.End()) }()
@@ -157,6 +156,25 @@ func (p *pass) work(ctx context.Context) error {
 		return err
 	}
 	return p.record(ctx)
+}
+
+// choose returns the bundle to plan, if there is one.
+func (p *pass) choose(ctx context.Context) (*bundle.Bundle, error) {
+	err := p.catchUp(ctx)
+	if failure := p.sourceFailure.Load(); failure != nil && problem.Waiting(err) {
+		// Another process has gone past our revision, and no newer one is to be had.
+		p.superseded = true
+		p.report.Revision = failure.Revision
+		p.report.add(errors.New(strings.Join(failure.Errors, "; ")))
+		p.recall(ctx)
+		return p.rendering.fallback, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.refresh(ctx)
+	p.reportRender()
+	return p.usable(ctx), nil
 }
 
 // usable returns the newest bundle that renders, or nil.
@@ -220,9 +238,10 @@ func (p *pass) makePlan(ctx context.Context, b *bundle.Bundle, gate func() error
 	p.plan, err = p.mode.makePlan(ctx, plan.Input{
 		Bundle: b, Siblings: p.rendering.rev.siblings, Inventory: p.tenure.inventory, Failed: p.stood,
 		Gate: gate, Progress: p.pulse.beat, Verify: p.verify,
-		Stuck:  func(name string) bool { return p.turns(ctx, b).standingOf(name).stuck },
-		Ready:  func(name string) bool { return p.turns(ctx, b).standingOf(name).ready },
-		Latest: func(since time.Time) error { return p.latest(ctx, b, since) },
+		Stuck:           func(name string) bool { return p.turns(ctx, b).standingOf(name).stuck },
+		Ready:           func(name string) bool { return p.turns(ctx, b).standingOf(name).ready },
+		DependencyWrote: p.turns(ctx, b).dependencyWrote,
+		Latest:          func(since time.Time) error { return p.latest(ctx, b, since) },
 	})
 	if err == nil && p.plan.Refusal == nil {
 		p.verify = false

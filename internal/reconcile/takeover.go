@@ -61,7 +61,7 @@ func (p *pass) catchUp(ctx context.Context) error {
 func (p *pass) refuseRollback(ctx context.Context) error {
 	last := p.tenure.inventory.Status
 	r := &p.rendering
-	if r.fallback != nil && !knows(last, r.fallback.Revision) {
+	if r.fallback != nil && r.fallback.Revision != last.LastGood(r.latest.Revision) {
 		r.fallback = nil
 	}
 	source := r.rev.upstream
@@ -71,11 +71,6 @@ func (p *pass) refuseRollback(ctx context.Context) error {
 	// It stays, so that a later pass takes the answer of a source that is slow.
 	p.tenure.askedAt = cmp.Or(p.tenure.askedAt, source.justNow())
 	return source.unchanged(ctx, p.life, p.tenure.askedAt)
-}
-
-// knows reports whether the last holder tried or completed the given revision.
-func knows(last inventory.Status, revision string) bool {
-	return last.Revision == revision || last.InForce == revision && revision != "" || last.Completed != nil && *last.Completed == revision
 }
 
 // clockSkew is how far another process's clock may be behind ours.

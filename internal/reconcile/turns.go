@@ -36,6 +36,11 @@ func (t turns) dependencies() error {
 	return nil
 }
 
+// dependencyWrote reports whether one of the bundle's dependencies has written for this revision.
+func (t turns) dependencyWrote() bool {
+	return slices.ContainsFunc(t.rev.dependencies(t.bundle), func(name string) bool { return t.standingOf(name).wrote })
+}
+
 // behind returns a wait for a bundle that is stuck, which tells why it is.
 func (s standing) behind(wait string) error {
 	if s.superseded {

@@ -90,6 +90,9 @@ func contested(id object.ID, first, second claim) error {
 		return problem.Hint(fmt.Errorf("%w, and their definitions differ", err),
 			"upgrade both in one commit, or remove it from one of them with a patch that says $patch: delete")
 	}
+	if first.Prefix != "" && second.Prefix != "" {
+		return problem.Hint(err, "both are hooks with the generateName %s, from which that name is made: give one of them another", first.Prefix)
+	}
 	return problem.Hint(err, "keep it in one of them, and have the other depend on that one")
 }
 

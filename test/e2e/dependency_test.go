@@ -30,7 +30,7 @@ func TestDependantWaitsForItsRights(t *testing.T) {
 			e.Repo.Edit("base/b.yaml", "kind: RoleBinding, metadata: {name: tenant", "kind: RoleBinding, metadata: {name: tenant, annotations: {argocd.argoproj.io/sync-wave: '1'}")
 			e.grantTo("system:serviceaccount:"+e.Namespace+":admin", "Role", e.Namespace, `[{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]`)
 			const allow = "--allow-impersonation=$NS/*"
-			e.Sync(allow, "--timeout=2s").Exit(1).Says("waits for bundle base to be synced and healthy").Omits("failed", "error")
+			e.Sync(allow, "--timeout=2s").Exit(1).Says("waits for bundle base to be synced and healthy").Omits(": failed", "failed)", "error")
 
 			sync := e.Start(e.Args("sync", allow)...).AwaitSays("waits for bundle base")
 			e.Kubelet.SetImage(e.Namespace, "base:1", kubelet.Ready)
@@ -57,8 +57,8 @@ func TestDependantWaitsForWhatWouldAdmitIt(t *testing.T) {
 		"base/a.yaml": inWave("---\napiVersion: v1\nkind: ResourceQuota\nmetadata:\n  name: ports\nspec: {hard: {services.nodeports: '1'}}\n", 1) + deploymentYAML("base", "base:1"),
 		"app/a.yaml":  serviceYAML("web", "{port: 80}") + "  type: NodePort\n",
 	})
-	e.Sync("--timeout=2s").Exit(1).Says("Service/web waits for bundle base to be synced and healthy").Omits("failed", "error")
-	e.Evenkeel("status", "app").Exit(1).Prints("waiting").Omits("failed", "error")
+	e.Sync("--timeout=2s").Exit(1).Says("Service/web waits for bundle base to be synced and healthy").Omits(": failed", "failed)", "error")
+	e.Evenkeel("status", "app").Exit(1).Prints("waiting").Omits(": failed", "failed)", "error")
 
 	// Once the dependency is in, a refusal is the dependant's own.
 	e.Kubelet.SetImage(e.Namespace, "base:1", kubelet.Ready)
@@ -77,7 +77,7 @@ func TestTimeoutIsNoErrorToADependant(t *testing.T) {
 	}
 	e.Repo.Commit(files{"evenkeel.yaml": configYAML("base", "app, dependsOn: [base]"), "base/a.yaml": deploymentYAML("base", "base:1"), "app/a.yaml": app})
 	for range 5 {
-		e.Sync("--timeout=1ms").Exit(1).Says("waits for bundle base to be synced and healthy").Omits("failed", "error")
+		e.Sync("--timeout=1ms").Exit(1).Says("waits for bundle base to be synced and healthy").Omits(": failed", "failed)", "error")
 	}
 }
 

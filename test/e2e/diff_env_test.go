@@ -94,6 +94,10 @@ func (d diffEnv) agrees(flags ...string) {
 				if c.Action.Writes() {
 					named[c.Object] = true
 				}
+				for o := range written {
+					// A replacement names in its note what it hands on.
+					allowed[o] = allowed[o] || c.Action == diff.Replace && hasPhrase(strings.Join(c.Notes, " "), o.Kind+"/"+o.Name)
+				}
 			}
 			for _, task := range b.Tasks {
 				if task.Kind == "migration" {

@@ -4,9 +4,11 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/evenkeel-dev/evenkeel/test/gitserver"
+	"github.com/evenkeel-dev/evenkeel/test/kubelet"
 )
 
 const twoBundles = `{apiVersion: evenkeel.dev/v1, kind: Config, bundles: [{name: a, path: a, namespace: $NS}, {name: b, path: b, namespace: $NS}]}`
@@ -93,8 +95,52 @@ func TestARecalledCommitOnlyRepairs(t *testing.T) {
 	e.Repo.URL = e.Repo.Dir
 	e.Sync().Exit(0)
 	write("b.yaml", "kind: [")
-	run := e.Run().AwaitSays("waits for a commit that can be used")
+	run := e.Run().AwaitSays("waits for the newest commit")
 	e.enforces("b", "1")
 	run.Stop().Wrote(1)
 	e.WantField("ConfigMap/a", ".data.value", "uncommitted")
+}
+
+func TestAFormerHolderDoesNotGoBackToItsOwnCommit(t *testing.T) {
+	shared := newEnv(t)
+	for _, broken := range []string{"x.yaml", "evenkeel.yaml"} {
+		t.Run(broken, func(t *testing.T) {
+			t.Parallel()
+			e := shared.Another(t)
+			e.Kubelet.SetImage(e.Namespace, "web:2", kubelet.Unready)
+			e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1") + deploymentYAML("web", "web:1")})
+			run := e.Run("--lease-duration=2s").AwaitSays("msg=healthy")
+			run.Signal(syscall.SIGSTOP)
+			e.Repo.Commit(files{"a.yaml": configMapYAML("a", "2") + deploymentYAML("web", "web:2")})
+			e.Start(e.Args("sync")...).AwaitSays("Deployment/web configured").AwaitSays("ConfigMap/a configured").AwaitSays("waiting for").Stop()
+			e.Repo.Commit(files{broken: "kind: ["})
+			run.Signal(syscall.SIGCONT)
+			e.enforces("a", "2")
+			e.WantField("Deployment/web", imagePath, "web:2")
+			e.Eventually("status shows the failure", func() bool { return strings.Contains(e.Evenkeel("status").Wait().Stdout(), broken) })
+		})
+	}
+}
+
+func TestStatusShowsThatARunningLoopsSourceFails(t *testing.T) {
+	e := newEnv(t)
+	e.Bundle = ""
+	e.Repo.Commit(files{"evenkeel.yaml": configYAML("a"), "a/a.yaml": configMapYAML("a", "1")})
+	e.Run().AwaitSays("msg=healthy")
+	awaitStatus := func(code int, phrase string) {
+		t.Helper()
+		e.Eventually("status says "+phrase, func() bool {
+			status := e.Evenkeel("status")
+			return status.Code() == code && hasPhrase(status.Stdout(), phrase)
+		})
+		e.enforces("a", "1")
+	}
+	e.Repo.Commit(files{"evenkeel.yaml": "bundles: ["})
+	awaitStatus(1, "stays in force")
+	e.Repo.Commit(files{"evenkeel.yaml": configYAML("a")})
+	awaitStatus(0, "synced")
+	e.must(os.Rename(e.Repo.Dir, e.Repo.Dir+".away"))
+	awaitStatus(1, "failed")
+	e.must(os.Rename(e.Repo.Dir+".away", e.Repo.Dir))
+	awaitStatus(0, "synced")
 }

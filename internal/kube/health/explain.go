@@ -22,10 +22,15 @@ import (
 // returns reason alone. masked says that the object may hold secret values. It
 // sends requests, so call it only for a report.
 func Explain(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured, masked bool, reason string) string {
-	if found := (explainer{c, quoter{masked}}).cause(ctx, u); found != "" {
+	if found := Cause(ctx, c, u, masked); found != "" {
 		return fmt.Sprintf("%s (%s)", found, reason)
 	}
 	return reason
+}
+
+// Cause is the cause alone, or "".
+func Cause(ctx context.Context, c *cluster.Cluster, u *unstructured.Unstructured, masked bool) string {
+	return explainer{c, quoter{masked}}.cause(ctx, u)
 }
 
 // explainer reads what a cause is told from. What it cannot read is left out.

@@ -45,3 +45,9 @@ func Members(set *unstructured.Unstructured, pods []*unstructured.Unstructured) 
 	slices.SortFunc(members, func(a, b *unstructured.Unstructured) int { return cmp.Compare(ordinal(a), ordinal(b)) })
 	return members
 }
+
+// MadeBy reports whether a pod or ReplicaSet is named as a workload's controller names
+// them. The selector does not tell: workloads may share one.
+func MadeBy(workload string, item metav1.ObjectMeta) bool {
+	return item.GenerateName == workload+"-" || item.Name == workload+"-"+item.Labels["pod-template-hash"]
+}

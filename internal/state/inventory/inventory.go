@@ -81,6 +81,14 @@ type Failure struct {
 	Time     time.Time `json:"time"`
 }
 
+// Repeats reports whether two failures, either of which may be nil, differ only in their time.
+func (f *Failure) Repeats(old *Failure) bool {
+	if f == nil || old == nil {
+		return f == old
+	}
+	return f.Revision == old.Revision && slices.Equal(f.Errors, old.Errors)
+}
+
 // LastGood returns the last revision that was applied, given one that cannot be.
 func (s Status) LastGood(unusable string) string {
 	switch {

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/evenkeel-dev/evenkeel/internal/kube/health"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/chart"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -47,13 +49,28 @@ func (p *phase) step(ctx context.Context, i int, progress func(string)) error {
 		p.state.Succeeded = append(p.state.Succeeded, h.ID())
 		return nil
 	case reason == "":
-		return problem.Waitf("waits for the %s hook to finish", p.event)
+		cause := p.whyNotRunning(ctx, h, live)
+		if !strings.Contains(cause, "InvalidImageName") {
+			return problem.Waitf("waits for the %s hook to finish%s", p.event, cause)
+		}
+		reason = "its image is not a valid name" // No wait mends that.
 	}
 	if err := errors.Join(p.clear(ctx, p.hooks[i:i+1], bundle.DeleteOnFailure), p.clear(ctx, p.hooks[:i], bundle.DeleteOnSuccess)); err != nil {
 		return err
 	}
 	p.state.Failure = &chart.HookFailure{Object: h.ID(), Reason: reason, Nonce: p.Release.Nonce}
 	return p.failure(p.state.Failure)
+}
+
+// whyNotRunning returns a colon and what keeps a hook's pod from running, or "".
+func (p *phase) whyNotRunning(ctx context.Context, h bundle.Hook, live *unstructured.Unstructured) string {
+	if ready, _ := object.At(live.Object, "status", "ready").(int64); ready > 0 {
+		return ""
+	}
+	if cause := health.Cause(ctx, p.Cluster, live, holdsSecret(h)); cause != "" {
+		return ": " + cause
+	}
+	return ""
 }
 
 // finish creates the hooks that follow the last Job or Pod, and clears up.

@@ -98,7 +98,8 @@ var startErrors = []string{
 // something other than time is the reason.
 func podCannotStart(pod object.Map) bool {
 	blocked := slices.ContainsFunc(object.MapsAt(pod, "status", "conditions"), func(c object.Map) bool {
-		return c["type"] == "PodScheduled" && c["reason"] == "Unschedulable"
+		unmounted := c["type"] == "PodReadyToStartContainers" && c["status"] == "False"
+		return unmounted || c["type"] == "PodScheduled" && c["reason"] == "Unschedulable"
 	})
 	for _, c := range slices.Concat(object.MapsAt(pod, "status", "initContainerStatuses"), object.MapsAt(pod, "status", "containerStatuses")) {
 		if object.At(c, "state", "waiting") == nil || len(object.MapAt(c, "lastState")) > 0 {
@@ -116,10 +117,7 @@ func podCannotStart(pod object.Map) bool {
 func (in Input) awaitTask(live *unstructured.Unstructured) task.Task {
 	id := object.IDOf(live)
 	wait := problem.Waitf("waits to finish: it is a hook of an earlier revision, and is not cut short. To give up on it: %s", deleteCommand(id))
-	t := in.newTask(task.Hook, func(_ context.Context, _ Input, progress func(string)) error {
-		progress(wait.Error())
-		return wait
-	})
+	t := in.newTask(task.Hook, func(context.Context, Input, func(string)) error { return wait })
 	t.Object = id
 	t.Summary = "still runs as a hook of an earlier revision, and is left to finish"
 	isPre := mayBePre(live)
