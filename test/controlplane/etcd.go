@@ -12,9 +12,9 @@ import (
 func (cp *ControlPlane) EtcdValues(t T, prefix string) map[string][]byte {
 	t.Helper()
 	values := map[string][]byte{}
-	// One reply may hold only a few megabytes.
-	for from, more := prefix, true; more; from += "\x00" {
-		query, err := json.Marshal(map[string]any{"key": []byte(from), "range_end": []byte(prefix + "\xff"), "limit": 500})
+	limit := 500
+	for from, more := prefix, true; more; {
+		query, err := json.Marshal(map[string]any{"key": []byte(from), "range_end": []byte(prefix + "\xff"), "limit": limit})
 		check(t, err)
 		resp, err := http.Post(cp.EtcdURL+"/v3/kv/range", "application/json", bytes.NewReader(query))
 		check(t, err)
@@ -23,12 +23,16 @@ func (cp *ControlPlane) EtcdValues(t T, prefix string) map[string][]byte {
 			More bool
 		}
 		check(t, errors.Join(json.NewDecoder(resp.Body).Decode(&reply), resp.Body.Close()))
+		if resp.StatusCode == http.StatusTooManyRequests && limit > 1 {
+			limit /= 2 // One reply may hold only a few megabytes.
+			continue
+		}
 		if resp.StatusCode != http.StatusOK {
 			t.Fatalf("reading %s from etcd: %s", prefix, resp.Status)
 		}
 		for _, kv := range reply.KVs {
 			values[string(kv.Key)] = kv.Value
-			from = string(kv.Key)
+			from = string(kv.Key) + "\x00"
 		}
 		more = reply.More
 	}
