@@ -43,6 +43,8 @@ func (w *wanted) unwrittenKeepMark() string {
 
 // createdByAnother reports whether a create-only object was there without us, and is not to be taken over.
 func (p *pass) createdByAnother(d *draft, live *metav1.ObjectMeta) bool {
-	ours := d.entry.UID == live.UID || owner.Applied(live, p.name) || owner.Other(d.ID, live, p.name).Bundle != ""
-	return d.wanted.createOnly && !ours && !p.options.Adopt
+	if !d.wanted.createOnly || p.options.Adopt {
+		return false
+	}
+	return d.entry.UID != live.UID && !owner.Applied(live, p.name) && owner.Other(d.ID, live, p.name).Bundle == ""
 }

@@ -131,8 +131,11 @@ func (p *pass) recordChanges() {
 		if d.Action == Unchanged && !p.Inventory.Has(d.entry) {
 			changes.Set = append(changes.Set, d.entry)
 		}
+		if d.Action != Skip || d.wanted.handsOff == "" {
+			continue
+		}
 		switch e, recorded := p.Inventory.Get(d.ID); {
-		case !recorded || d.Action != Skip || d.wanted.handsOff == "":
+		case !recorded:
 		case d.Live == nil:
 			changes.Delete = append(changes.Delete, d.ID) // It is not ours to put back, and so is not missing.
 		case e.Keep != d.wanted.handsOff:

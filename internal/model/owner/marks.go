@@ -36,7 +36,11 @@ func find(meta *metav1.ObjectMeta, marks ...mark) string {
 		return ""
 	}
 	for _, m := range marks {
-		for value := range strings.SplitSeq(meta.Annotations[m.key]+","+meta.Labels[m.key], ",") {
+		values := meta.Annotations[m.key] + "," + meta.Labels[m.key]
+		if len(values) < len(m.value) {
+			continue // Each pass asks this of every object, and few have the key.
+		}
+		for value := range strings.SplitSeq(values, ",") {
 			if strings.EqualFold(strings.TrimSpace(value), m.value) {
 				return m.key + ": " + m.value
 			}

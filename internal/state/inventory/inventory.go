@@ -4,7 +4,6 @@ package inventory
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -232,13 +231,18 @@ func (inv *Inventory) Delete(id object.ID) {
 
 // Entries returns the entries that keep accepts, or all for nil, sorted by identity.
 func (inv *Inventory) Entries(keep func(object.ID) bool) []Entry {
-	var list []Entry
-	for e := range maps.Values(inv.entries) {
-		if keep == nil || keep(e.ID) {
-			list = append(list, e)
+	// Entries are large, so they are copied once, and not moved by the sort.
+	var ids []object.ID
+	for id := range inv.entries {
+		if keep == nil || keep(id) {
+			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(list, func(a, b Entry) int { return object.Compare(a.ID, b.ID) })
+	slices.SortFunc(ids, object.Compare)
+	list := slices.Grow([]Entry(nil), len(ids))
+	for _, id := range ids {
+		list = append(list, inv.entries[id])
+	}
 	return list
 }
 
