@@ -59,7 +59,7 @@ func (p *pass) relaxing(node int) *draft {
 	}
 	for _, id := range slices.Concat(refused.by, p.parameters(refused.by[0])) {
 		i, ok := p.graph.Index(id)
-		if ok && i != node && p.steps[i].Action.Writes() && !hopeless(p.steps[i].Err) && !p.graph.After(i, node) {
+		if ok && i != node && p.steps[i].Action.Writes() && !hopeless(p.steps[i].Err) && !p.graph.Prerequisites(i)[node] {
 			return p.steps[i]
 		}
 	}

@@ -45,7 +45,7 @@ func (sc *scheduler) changesOver(ctx context.Context, id object.ID, service int)
 	case !d.mayReplace() && !hopeless(d.Err):
 		return false
 	case d.Pending():
-		return !sc.graph.After(i, service)
+		return !sc.graph.Prerequisites(i)[service]
 	}
 	return !sc.verdict(ctx, d).Ready
 }

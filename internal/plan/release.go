@@ -9,7 +9,6 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
-	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
 	"github.com/evenkeel-dev/evenkeel/internal/tasks/release"
 )
@@ -129,25 +128,17 @@ func (p *pass) earlyCRDs() []object.ID {
 
 // before returns the objects that any of ids cannot be written without.
 func (p *pass) before(ids []object.ID) map[object.ID]bool {
-	found := map[object.ID]bool{}
-	seen := make([]bool, len(p.graph.Edges))
-	var visit func(int)
-	visit = func(i int) {
-		for _, e := range p.graph.Edges[i] {
-			if e.Bond == order.Follows || seen[e.To] {
-				continue
-			}
-			seen[e.To] = true
-			if e.To < len(p.graph.IDs) {
-				found[p.graph.IDs[e.To]] = true
-			}
-			visit(e.To)
-		}
-	}
+	var pending []int
 	for _, id := range ids {
 		// One that is as it should be waits for nothing.
 		if i, ok := p.graph.Index(id); ok && p.steps[i].Pending() {
-			visit(i)
+			pending = append(pending, i)
+		}
+	}
+	found := map[object.ID]bool{}
+	for i := range p.graph.Prerequisites(pending...) {
+		if i < len(p.graph.IDs) {
+			found[p.graph.IDs[i]] = true
 		}
 	}
 	return found

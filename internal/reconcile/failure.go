@@ -40,7 +40,7 @@ func (u unplanned) record(ctx context.Context, t *tenure, r *Report) {
 func (u unplanned) store(life context.Context, t *tenure, r *Report) error {
 	ctx, cancel := context.WithTimeout(life, recordTimeout)
 	defer cancel()
-	failure := &inventory.Failure{Revision: r.Revision, Errors: abridge(messages(r.Errors)), Time: time.Now().UTC().Truncate(time.Second)}
+	failure := storedFailure(r.Revision, r.Errors)
 	if !t.held() {
 		// Looking first keeps a failure that is repeated, or none of ours to record, from writing a Lease.
 		inv, err := loadInventory(ctx, t.cluster, t.name)
@@ -71,6 +71,11 @@ func (u unplanned) store(life context.Context, t *tenure, r *Report) error {
 	r.StatusAfter = inv.Status
 	r.Inventory = inv.Stored()
 	return nil
+}
+
+// storedFailure returns errors as status keeps them.
+func storedFailure(revision string, errs []error) *inventory.Failure {
+	return &inventory.Failure{Revision: revision, Errors: abridge(messages(errs)), Time: time.Now().UTC().Truncate(time.Second)}
 }
 
 func (u unplanned) isNews(inv *inventory.Inventory, f *inventory.Failure) bool {

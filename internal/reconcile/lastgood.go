@@ -121,7 +121,7 @@ func (k *Keeper) EnforceLastGood(cause Unusable) (bool, error) {
 func (k *Keeper) SourceFails(revision string, err error) {
 	var failure *inventory.Failure
 	if err != nil {
-		failure = &inventory.Failure{Revision: revision, Errors: abridge(messages(problem.Split(err))), Time: time.Now().UTC().Truncate(time.Second)}
+		failure = storedFailure(revision, problem.Split(err))
 	}
 	if failure.Repeats(k.sourceFailure.Load()) {
 		return

@@ -46,6 +46,15 @@ func (e *env) wantSame(kind string, want []types.UID) {
 	}
 }
 
+// stopMidReplacement has a sync delete an object, and leaves its successor to a later process.
+func (e *env) stopMidReplacement(ref string) {
+	e.T.Helper()
+	e.Patch("test", ref, `{metadata: {finalizers: [example.com/hold]}}`)
+	e.Start(e.Args("sync")...).AwaitSays("waits for its deletion").Stop()
+	e.Patch("test", ref, `{metadata: {finalizers: null}}`)
+	e.AwaitGone(ref)
+}
+
 func TestAReplacedStatefulSetKeepsItsClaimsAndPods(t *testing.T) {
 	e := newEnv(t)
 	e.Bundle = ""
@@ -214,11 +223,8 @@ func TestAReplacementKeepsACountThatIsNotGits(t *testing.T) {
 			e.AwaitField("StatefulSet/db", ".status.readyReplicas", "3")
 			claims := e.uids("persistentvolumeclaims")
 
-			// The finalizer has the successor created by a later process.
-			e.Patch("test", "StatefulSet/db", `{metadata: {finalizers: [example.com/hold]}}`)
 			commit("db:1", "2Gi")
-			e.Start(e.Args("sync")...).AwaitSays("waits for its deletion").Stop()
-			e.Patch("test", "StatefulSet/db", `{metadata: {finalizers: null}}`)
+			e.stopMidReplacement("StatefulSet/db")
 			e.Sync().Exit(0).Says("StatefulSet/db replaced")
 			commit("db:2", "2Gi")
 			e.Sync().Exit(0)
@@ -253,11 +259,8 @@ func TestAWorkloadHandsOnOnlyItsOwn(t *testing.T) {
 	web := annotated(deploymentYAML("web", "web:1"), replaceMark)
 	e.Repo.Commit(files{"web.yaml": web})
 	e.Sync().Exit(0)
-	e.Patch("test", "Deployment/web", `{metadata: {finalizers: [example.com/hold]}}`)
 	e.Repo.Commit(files{"web.yaml": strings.ReplaceAll(web, "app: web", "app: shop")})
-	e.Start(e.Args("sync")...).AwaitSays("waits for its deletion").Stop()
-	e.Patch("test", "Deployment/web", `{metadata: {finalizers: null}}`)
-	e.AwaitGone("Deployment/web")
+	e.stopMidReplacement("Deployment/web")
 	e.Apply("test", withMetadata(strings.NewReplacer("Deployment", "ReplicaSet", "app: other", "app: web").Replace(deploymentYAML("other", "other:1")), "labels: {app: web}"))
 	e.Sync().Exit(0)
 	e.WantField("ReplicaSet/other", ".metadata.labels.app", "web")
@@ -268,11 +271,8 @@ func TestAWorkloadThatLeavesGitWhileItIsReplaced(t *testing.T) {
 	web := annotated(deploymentYAML("web", "web:1"), replaceMark)
 	e.Repo.Commit(files{"web.yaml": web, "a.yaml": configMapYAML("a", "1")})
 	e.Sync().Exit(0)
-	e.Patch("test", "Deployment/web", `{metadata: {finalizers: [example.com/hold]}}`)
 	e.Repo.Commit(files{"web.yaml": strings.ReplaceAll(web, "app: web", "app: shop")})
-	e.Start(e.Args("sync")...).AwaitSays("waits for its deletion").Stop()
-	e.Patch("test", "Deployment/web", `{metadata: {finalizers: null}}`)
-	e.AwaitGone("Deployment/web")
+	e.stopMidReplacement("Deployment/web")
 	e.Repo.Remove("web.yaml")
 	e.Sync().Exit(0).Says("kubectl -n $NS get replicasets -l 'app=web'")
 }

@@ -28,3 +28,6 @@ const StateManager = "evenkeel"
 
 // Manager returns the field manager of a bundle.
 func Manager(bundle string) string { return ManagerPrefix + bundle }
+
+// Paused reports whether an object in the cluster has the annotation that says hands off.
+func Paused(m Map) bool { return Annotation(m, PausedAnnotation) == "true" }

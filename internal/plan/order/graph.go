@@ -105,18 +105,22 @@ func (g *Graph) Index(id object.ID) (int, bool) {
 	return i, ok
 }
 
-// After reports whether one node waits for another, directly or not.
-func (g *Graph) After(from, to int) bool {
-	seen := map[int]bool{}
-	var reaches func(Edge) bool
-	reaches = func(e Edge) bool {
-		if e.Bond == Follows || seen[e.To] {
-			return false
+// Prerequisites returns the nodes that any of the given ones waits for, directly or not.
+func (g *Graph) Prerequisites(nodes ...int) map[int]bool {
+	found := map[int]bool{}
+	var visit func(int)
+	visit = func(i int) {
+		for _, e := range g.Edges[i] {
+			if e.Bond != Follows && !found[e.To] {
+				found[e.To] = true
+				visit(e.To)
+			}
 		}
-		seen[e.To] = true
-		return e.To == to || slices.ContainsFunc(g.Edges[e.To], reaches)
 	}
-	return slices.ContainsFunc(g.Edges[from], reaches)
+	for _, i := range nodes {
+		visit(i)
+	}
+	return found
 }
 
 // link puts from after to, once. The end of a sync wave may have thousands of edges

@@ -81,7 +81,7 @@ func (p *planner) patchCaller(ctx context.Context, caller bundle.Object) error {
 	}
 	t := task.Task{Object: id, Summary: "gets the CA of " + listed(secrets), Done: "CA injected"}
 	switch {
-	case paused(live):
+	case object.Paused(live.Object):
 		p.notef("%s is paused, so it does not get the CA of %s", id, listed(secrets))
 	case slices.ContainsFunc(stale, func(e staleEndpoint) bool { return setsCABundle(caller, e.host()) }):
 		t.Refusal = problem.Hint(

@@ -208,7 +208,7 @@ func (s *step) aboutToTrust(ctx context.Context, callers []object.ID) (bool, err
 		if !s.applies[id] || !slices.Contains(served, id) {
 			return false, nil
 		}
-		if live, err := s.getIfAllowed(ctx, id); live == nil || paused(live) {
+		if live, err := s.getIfAllowed(ctx, id); live == nil || object.Paused(live.Object) {
 			return false, err
 		}
 	}

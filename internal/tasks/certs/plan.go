@@ -233,10 +233,6 @@ func toSecret(u *unstructured.Unstructured) (*corev1.Secret, error) {
 	return secret, nil
 }
 
-func paused(u *unstructured.Unstructured) bool {
-	return object.Annotation(u.Object, object.PausedAnnotation) == "true"
-}
-
 func hold(t *task.Task, id object.ID) {
 	if !slices.Contains(t.Holds, id) {
 		t.Holds = append(t.Holds, id)

@@ -172,7 +172,7 @@ func (p *planner) mustRoll(ctx context.Context, w *unstructured.Unstructured, r 
 		p.notef("%s needs a restart to load the new certificate in %s, but is managed by %s/%s", object.IDOf(w), r.secret, owner.Kind, owner.Name)
 		return false, nil
 	}
-	if paused(w) {
+	if object.Paused(w.Object) {
 		p.notef("%s needs a restart to load the new certificate in %s, but is paused", object.IDOf(w), r.secret)
 		return false, nil
 	}

@@ -79,7 +79,7 @@ func (p *phase) checkReplaceable(ctx context.Context, old *unstructured.Unstruct
 	taken := errors.New("an object of the hook's name exists, and is no hook of this bundle")
 	owner := old.GetLabels()[object.BundleLabel]
 	switch {
-	case paused(old):
+	case object.Paused(old.Object):
 		return problem.Hint(errors.New("the hook's earlier object is paused, and would have to be deleted"), "remove its %s annotation", object.PausedAnnotation)
 	// Helm and Argo CD leave their hooks without our label.
 	case owner == p.Bundle || owner == "" && len(bundle.MarkedEvents(old.Object)) > 0:
@@ -112,7 +112,7 @@ func (p *phase) restoreTTL(ctx context.Context, h bundle.Hook) error {
 // takes it off the state's list.
 func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *chart.State, id object.ID) error {
 	live, err := c.Get(ctx, id)
-	if err == nil && createdBy(live, bundleName) && !paused(live) {
+	if err == nil && createdBy(live, bundleName) && !object.Paused(live.Object) {
 		err = remove(ctx, c, live)
 	}
 	if err != nil {
@@ -120,10 +120,6 @@ func discard(ctx context.Context, c *cluster.Cluster, bundleName string, state *
 	}
 	forget(state, id)
 	return nil
-}
-
-func paused(live *unstructured.Unstructured) bool {
-	return object.Annotation(live.Object, object.PausedAnnotation) == "true"
 }
 
 func createdBy(live *unstructured.Unstructured, bundleName string) bool {
