@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 // leaveOutNulls treats a custom resource's keys that have no value as a create does.
@@ -12,9 +13,14 @@ func (p *pass) leaveOutNulls(ctx context.Context, d *draft) error {
 	if !d.wanted.nulls {
 		return nil
 	}
+	crd := p.Siblings.crds[d.ID.GroupKind()]
+	if crd == nil && d.Resource.Kind != "" {
+		// The schema that the server publishes lags behind a new CRD, so it is only for those who may not read one.
+		crd, _ = p.view.Get(ctx, object.NewID(object.CRD, "", d.Resource.GroupResource().String()))
+	}
 	u := d.Object.DeepCopy()
 	// With no schema to be had, the server has the last word.
-	if err := p.local.DropNulls(ctx, u, p.Siblings.crds[d.ID.GroupKind()]); cluster.Transient(err) {
+	if err := p.local.DropNulls(ctx, u, crd); cluster.Transient(err) {
 		return err
 	}
 	d.Object.Unstructured = u

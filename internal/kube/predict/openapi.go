@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
@@ -27,13 +31,21 @@ type group struct {
 	kinds     map[schema.GroupVersionKind]*spec.Schema
 }
 
+// publishing gives a schema about three seconds to appear.
+var publishing = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 6}
+
 func readGroup(ctx context.Context, c *cluster.Cluster, gv schema.GroupVersion) (*group, error) {
 	root := "apis"
 	if gv.Group == "" {
 		root = "api"
 	}
-	data, err := c.Discovery.RESTClient().Get().AbsPath("/openapi/v3", root, gv.String()).
-		SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+	var data []byte
+	// A new CRD is served a moment before its schema is published.
+	err := retry.OnError(publishing, apierrors.IsNotFound, func() (err error) {
+		data, err = c.Discovery.RESTClient().Get().AbsPath("/openapi/v3", root, gv.String()).
+			SetHeader("Accept", runtime.ContentTypeJSON).Do(ctx).Raw()
+		return err
+	})
 	if cluster.Transient(err) {
 		return nil, fmt.Errorf("reading the OpenAPI schema of %s: %w", gv, err)
 	}
