@@ -77,7 +77,7 @@ func (l *Local) merge(ctx context.Context, live, desired *unstructured.Unstructu
 	if err != nil {
 		return nil, err
 	}
-	if scheme.Recognizes(kind) {
+	if scheme().Recognizes(kind) {
 		if merged, err = asStored(live, merged); err != nil {
 			return nil, err
 		}

@@ -59,7 +59,7 @@ func (g *group) items(s *spec.Schema) *spec.Schema {
 
 // Defaulted returns u with the defaults that it would get if it were created.
 func (l *Local) Defaulted(ctx context.Context, u *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	if scheme.Recognizes(u.GroupVersionKind()) {
+	if scheme().Recognizes(u.GroupVersionKind()) {
 		return Normalize(u), nil
 	}
 	g, err := l.group(ctx, u.GroupVersionKind())

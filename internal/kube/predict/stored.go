@@ -2,6 +2,7 @@ package predict
 
 import (
 	"reflect"
+	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,12 +16,12 @@ import (
 
 // scheme has the Go types of the built-in kinds. Only they tell a false that
 // the server drops from one that it keeps.
-var scheme = func() *runtime.Scheme {
+var scheme = sync.OnceValue(func() *runtime.Scheme {
 	s := runtime.NewScheme()
 	utilruntime.Must(clientscheme.AddToScheme(s))
 	utilruntime.Must(apiextensionsv1.AddToScheme(s))
 	return s
-}()
+})
 
 // Normalize returns u as a server would store it, as far as that can be told
 // without one: defaults set, quantities in one spelling and empty values gone.
@@ -77,7 +78,7 @@ func normalize(u, live *unstructured.Unstructured) (object.Map, error) {
 }
 
 func decode(u *unstructured.Unstructured) (runtime.Object, error) {
-	typed, err := scheme.New(u.GroupVersionKind())
+	typed, err := scheme().New(u.GroupVersionKind())
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ type ignoreRules struct {
 	// customised reports whether there is a pattern anywhere, which turns the default ones off.
 	customised func() bool
 	patterns   sync.Map // of []gitignore.Pattern, by directory
-	emptied    sync.Map // of bool, by directory
+	hidden     sync.Map // of bool, by dirEntry
 }
 
 var (
@@ -86,15 +86,23 @@ func (r *ignoreRules) matches(name string, isDir bool) bool {
 	return vcsFiles.Match(steps, isDir) || gitignore.NewMatcher(patterns).Match(steps, isDir) || defaultFiles.Match(steps, isDir) && !r.customised()
 }
 
+type dirEntry struct {
+	name  string
+	isDir bool
+}
+
 // hides keeps an ignored directory if a later pattern brings back something in it, which git would not.
 func (r *ignoreRules) hides(name string, isDir bool) bool {
-	return r.matches(name, isDir) && (!isDir || r.isEmptied(name))
+	key := dirEntry{name, isDir}
+	hidden, known := r.hidden.Load(key)
+	if !known {
+		hidden = r.matches(name, isDir) && (!isDir || r.isEmptied(name))
+		r.hidden.Store(key, hidden)
+	}
+	return hidden == true
 }
 
 func (r *ignoreRules) isEmptied(dir string) bool {
-	if known, ok := r.emptied.Load(dir); ok {
-		return known == true
-	}
 	emptied := true
 	// What cannot be listed is ignored with the rest.
 	_ = r.from.Walk(dir, func(name string, entry fs.DirEntry) error {
@@ -104,6 +112,5 @@ func (r *ignoreRules) isEmptied(dir string) bool {
 		}
 		return nil
 	})
-	r.emptied.Store(dir, emptied)
 	return emptied
 }

@@ -21,10 +21,10 @@ const (
 	maxMetadata = 1 << 20
 )
 
-var namePattern = regexp.MustCompile(`^\w[\w.+-]{0,249}$`)
+var namePattern = regexp.MustCompile(`^\w[\w.+-]*$`)
 
 // ValidName reports whether a chart's name or version can be part of a file's name, or of a URL.
-func ValidName(text string) bool { return namePattern.MatchString(text) }
+func ValidName(text string) bool { return len(text) <= 250 && namePattern.MatchString(text) }
 
 // ArchiveName returns NAME-VERSION.tgz, as the chart in an archive describes itself.
 func ArchiveName(archive *io.SectionReader) (string, error) {

@@ -17,6 +17,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
@@ -28,7 +29,9 @@ import (
 //go:embed templates static
 var files embed.FS
 
-var templates = template.Must(template.New("").Funcs(functions).ParseFS(files, "templates/*.html"))
+var templates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(functions).ParseFS(files, "templates/*.html"))
+})
 
 const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -106,7 +109,7 @@ func (s *server) handler() http.Handler {
 // write sends a page, or only that it is still the one that the browser has.
 func write(w http.ResponseWriter, r *http.Request, code int, name string, page any) {
 	var body bytes.Buffer
-	if err := templates.ExecuteTemplate(&body, name, page); err != nil {
+	if err := templates().ExecuteTemplate(&body, name, page); err != nil {
 		http.Error(w, "the page cannot be made: "+clean(err.Error()), http.StatusInternalServerError)
 		return
 	}
