@@ -118,7 +118,7 @@ func TestAMaskedObjectShowsOnlyKnownPaths(t *testing.T) {
 	}
 	git := with("marlinspike", "b")
 	git.Masked = with("", "b").Unstructured
-	step := &plan.Step{Object: git, Action: plan.Update, Masked: true, Preview: plan.Preview{Before: with("swordfish", "a").Unstructured, After: git.Unstructured}}
+	step := &plan.Step{Object: &git, Action: plan.Update, Masked: true, Preview: plan.Preview{Before: with("swordfish", "a").Unstructured, After: git.Unstructured}}
 	step.ID = git.ID()
 	c := publisher{ModeDryRun}.change(step)
 	const container = "spec.template.spec.containers[name=web]"

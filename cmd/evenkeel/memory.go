@@ -20,7 +20,7 @@ const leastPercent = 25
 var (
 	// offlinePace is for work that needs no cluster, and ends as soon as it has rendered.
 	offlinePace = pace{headroom: 128 << 20, mostPercent: 300}
-	clusterPace = pace{headroom: 20 << 20, mostPercent: 100}
+	clusterPace = pace{headroom: 64 << 20, mostPercent: 100}
 
 	currentPace atomic.Pointer[pace]
 )

@@ -129,7 +129,7 @@ func (x Executor) perform(ctx context.Context, job *plan.Job) outcome {
 		}
 	}
 	meta := write.Metadata(stored)
-	return outcome{meta: meta, entry: new(s.Write.Entry(stored, meta))}
+	return outcome{meta: meta, entry: s.Write.Entry(stored, meta)}
 }
 
 // createUnowned applies an object that is to belong to no bundle.

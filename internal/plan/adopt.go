@@ -122,7 +122,7 @@ func (p *pass) untrack(d *draft, label string, app *unstructured.Unstructured) {
 	case p.selectedBy(d, label, value):
 		why = "a selector uses it"
 	default:
-		d.request.Untrack = label
+		d.request().Untrack = label
 		return
 	}
 	p.warnOnce(d.ID, fmt.Sprintf("keeps the label %s, since %s. Argo CD tracks by it, so delete %s only with kubectl, which does not cascade", label, why, object.IDOf(app)))

@@ -24,7 +24,7 @@ func (p *pass) assistCertificates(ctx context.Context) error {
 
 // observe makes steps for objects that another tool applies. Only CRDs are looked at.
 func (p *pass) observe(ctx context.Context) error {
-	err := p.prepareWith(ctx, func(ctx context.Context, o bundle.Object) *wanted {
+	err := p.prepareWith(ctx, func(ctx context.Context, o *bundle.Object) *wanted {
 		if o.ID().Is(object.CRD) {
 			return p.want(ctx, o)
 		}
@@ -47,7 +47,7 @@ func (p *pass) assistMigrations(ctx context.Context) error {
 		found, err := p.assist(ctx, in, revisionOf(d))
 		// All that is left then is to confirm what the neighbour has applied.
 		if over := in.Unfinished && len(found.Dropped) == 0; found.Task != nil && !over && !p.Bundle.Unit.Expanded() {
-			refuseVariables(found.Task, d.Object)
+			refuseVariables(found.Task, *d.Object)
 		}
 		return found, err
 	})

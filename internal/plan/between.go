@@ -93,7 +93,7 @@ func printable(b *bundle.Bundle) []bundle.Object {
 }
 
 func (r *revisions) step(b *bundle.Bundle, o bundle.Object) *Step {
-	d := &draft{Step: Step{Ref: live.Ref{ID: o.ID()}, Object: o, Action: Create, Cause: FromGit}}
+	d := draftOf(Step{Ref: live.Ref{ID: o.ID()}, Object: &o, Action: Create, Cause: FromGit})
 	s := &d.Step
 	var old placed
 	for _, candidate := range r.before[s.ID] {
@@ -153,7 +153,7 @@ func normalised(o bundle.Object) *unstructured.Unstructured {
 func (r *revisions) update(b *bundle.Bundle, s *Step) {
 	s.Action = Update
 	sides := &s.Preview
-	rules, err := ignoreRules(b, s.Object)
+	rules, err := ignoreRules(b, *s.Object)
 	if err != nil {
 		s.Err = err
 		return
@@ -223,7 +223,7 @@ func (r *revisions) left(old *bundle.Bundle) []*draft {
 	var prunes []*draft
 	for _, o := range printable(old) {
 		if _, stays := r.after[o.ID()]; !stays {
-			prunes = append(prunes, &draft{Step: Step{Ref: live.Ref{ID: o.ID()}, Action: Prune, Cause: FromGit, Preview: Preview{Before: normalised(o)}}})
+			prunes = append(prunes, draftOf(Step{Ref: live.Ref{ID: o.ID()}, Action: Prune, Cause: FromGit, Preview: Preview{Before: normalised(o)}}))
 		}
 	}
 	return prunes

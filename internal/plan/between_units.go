@@ -95,7 +95,7 @@ func reinstalls(b, old *bundle.Bundle) bool {
 }
 
 func foreignPrune(u *bundle.Unit, old *bundle.Bundle, o bundle.Object, whole bool) *Step {
-	d := &draft{Step: Step{Ref: live.Ref{ID: o.ID()}, Cause: FromGit, Preview: Preview{Before: normalised(o)}}}
+	d := draftOf(Step{Ref: live.Ref{ID: o.ID()}, Cause: FromGit, Preview: Preview{Before: normalised(o)}})
 	decideLeaver(d, u, leaver{id: d.ID, meta: owner.Marks(o.Unstructured), unowned: o.FromCRDs || isHook(old, o), whole: whole})
 	return &d.Step
 }

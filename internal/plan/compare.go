@@ -29,7 +29,7 @@ func (p *pass) compare(ctx context.Context, d *draft) {
 	p.view.Observe(d.Ref, meta)
 	if meta.ResourceVersion != d.Live.ResourceVersion {
 		// The cache was behind, and the object may have been paused or taken over since.
-		*d = p.newDraft(d.wanted)
+		*d = *p.newDraft(d.wanted)
 		if !p.triage(ctx, d, live.Found{Meta: meta}) {
 			return
 		}
@@ -39,8 +39,8 @@ func (p *pass) compare(ctx context.Context, d *draft) {
 		return
 	}
 	d.Live = meta
-	d.request.Live = meta
-	d.request.TakeOver = d.Cause != Repair
+	d.request().Live = meta
+	d.request().TakeOver = d.Cause != Repair
 	defer p.compared(ctx, d, before)
 	owners := fields.OwnersOf(meta.ManagedFields)
 	// Once a field is contested, what is left must be compared without it.
@@ -66,21 +66,21 @@ func (p *pass) compare(ctx context.Context, d *draft) {
 func (p *pass) yield(ctx context.Context, d *draft, before *unstructured.Unstructured, owners fields.Owners) error {
 	rules, err := p.rules(ctx, d)
 	if len(rules) > 0 {
-		d.request.Content = fields.Yield(d.Object.Object, before.Object, owners, d.request.Manager(), rules)
-		d.request.Pinned = true
-		d.entry.Rules = rulesDigest(rules)
+		d.request().Content = fields.Yield(d.Object.Object, before.Object, owners, d.request().Manager(), rules)
+		d.request().Pinned = true
+		d.amend().Rules = rulesDigest(rules)
 	}
 	return err
 }
 
 // weigh sets the action from a prediction, and reports whether a field became contested.
 func (p *pass) weigh(d *draft, before, after *unstructured.Unstructured, owners fields.Owners) (contested bool) {
-	changes := ownChanges(d.request.Manager(), before, after)
+	changes := ownChanges(d.request().Manager(), before, after)
 	if d.Cause == Repair {
 		changes = slices.DeleteFunc(changes, d.rewrittenByServer)
 	}
 	// A commit can change ownership alone, which decides what a later commit removes.
-	manager := d.request.Manager()
+	manager := d.request().Manager()
 	owns := d.Cause != Repair && fields.AppliedSet(d.Live.ManagedFields, manager) != fields.AppliedSet(after.GetManagedFields(), manager)
 	d.Drift = nil
 	if len(changes) == 0 && !owns && d.Cause != Adoption {

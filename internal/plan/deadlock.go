@@ -105,7 +105,7 @@ func (p *pass) mayAwait(backend, resource, config int) bool {
 	d := p.steps[resource]
 	kind := d.ID.GroupKind()
 	defined := p.graph.Defines(kind)
-	if d.Live != nil || !defined && p.desired.kinds[d.wanted.gvk].err != nil {
+	if d.Live != nil || !defined && p.desired.kinds[d.wanted.gvk()].err != nil {
 		return false
 	}
 	if p.graph.MayRead(backend, kind) && !p.graph.MayRead(backend, p.steps[config].ID.GroupKind()) {

@@ -48,21 +48,24 @@ type kindInfo struct {
 
 // wanted is one object of git, ready to compare.
 type wanted struct {
-	id       object.ID
-	manager  string
-	gvk      schema.GroupVersionKind
-	object   bundle.Object
-	digest   string
-	key      inventory.Key
-	ignore   []fields.Rule
-	warnings []string
-	err      error
+	id object.ID
+	// bundle is the name of the one that has it.
+	bundle      string
+	kindVersion string
+	object      *bundle.Object
+	digest      string
+	key         inventory.Key
+	ignore      []fields.Rule
+	warnings    []string
+	err         error
 	restraint
 	// nulls is set for a custom resource that has a key with no value.
 	nulls bool
 	// clearedAt is a resourceVersion at which the metadata showed no drift.
 	clearedAt string
 }
+
+func (w *wanted) gvk() schema.GroupVersionKind { return w.id.GroupKind().WithVersion(w.kindVersion) }
 
 // resolve gives git's objects the namespaces that they will have.
 func (p *pass) resolve(ctx context.Context) error {
@@ -86,7 +89,7 @@ func (p *pass) resolve(ctx context.Context) error {
 			namespaced[gvk] = object.StringAt(crd.Object, "spec", "scope") != "Cluster"
 		}
 	}
-	if d.objects == nil || !maps.Equal(namespaced, d.namespaced) {
+	if d.namespaced == nil || !maps.Equal(namespaced, d.namespaced) {
 		d.place(namespaced)
 	}
 	p.objects = d.objects
@@ -96,19 +99,19 @@ func (p *pass) resolve(ctx context.Context) error {
 // place starts again from git's objects, now that it is known which kinds have namespaces.
 func (d *desired) place(namespaced map[schema.GroupVersionKind]bool) {
 	d.namespaced = namespaced
-	d.objects = slices.Clone(d.bundle.Objects)
 	d.graph = nil
 	d.hooks = nil
-	for i, o := range d.objects {
+	d.objects = bundle.Revise(d.bundle.Objects, func(o bundle.Object) (bundle.Object, bool) {
 		has, known := namespaced[o.GroupVersionKind()]
 		namespace := ""
 		if has {
 			namespace = cmp.Or(o.GetNamespace(), d.bundle.DefaultNamespace())
 		}
 		if known && namespace != o.GetNamespace() {
-			d.objects[i] = o.InNamespace(namespace)
+			o = o.InNamespace(namespace)
 		}
-	}
+		return o, true
+	})
 }
 
 func (p *pass) findKind(ctx context.Context, gvk schema.GroupVersionKind) kindInfo {
@@ -123,13 +126,13 @@ func (p *pass) findKind(ctx context.Context, gvk schema.GroupVersionKind) kindIn
 func (p *pass) prepare(ctx context.Context) error { return p.prepareWith(ctx, p.want) }
 
 // prepareWith calls want for each object that the last pass did not have.
-func (p *pass) prepareWith(ctx context.Context, want func(context.Context, bundle.Object) *wanted) error {
+func (p *pass) prepareWith(ctx context.Context, want func(context.Context, *bundle.Object) *wanted) error {
 	d := &p.desired
 	all := make([]*wanted, len(p.objects))
 	parallel.Each(len(all), func(i int) {
 		all[i] = d.wanted[p.objects[i].Unstructured]
 		if all[i] == nil {
-			all[i] = want(ctx, p.objects[i])
+			all[i] = want(ctx, &p.objects[i])
 		}
 	})
 	d.wanted = make(map[*unstructured.Unstructured]*wanted, len(all))
@@ -156,19 +159,19 @@ func (p *pass) prepareWith(ctx context.Context, want func(context.Context, bundl
 	}
 	p.graph = d.graph
 	d.inOrder = all
-	drafts := make([]draft, len(all))
 	p.steps = make([]*draft, len(all))
 	for i, w := range all {
-		drafts[i] = p.newDraft(w)
-		p.steps[i] = &drafts[i]
+		p.steps[i] = p.newDraft(w)
 	}
 	return nil
 }
 
 // newDraft returns the step of an object that has not been looked for yet.
-func (p *pass) newDraft(w *wanted) draft {
-	ref := live.Ref{ID: w.id, Resource: p.desired.kinds[w.gvk].resource}
-	return draft{Step: Step{Ref: ref, Object: w.object, Action: Unchanged, version: w.digest}, record: record{wanted: w}}
+func (p *pass) newDraft(w *wanted) *draft {
+	ref := live.Ref{ID: w.id, Resource: p.desired.kinds[w.gvk()].resource}
+	d := draftOf(Step{Ref: ref, Object: w.object, Action: Unchanged, version: w.digest})
+	d.wanted = w
+	return d
 }
 
 func (p *pass) order(ctx context.Context, objects []bundle.Object) (*order.Graph, error) {
@@ -191,28 +194,32 @@ func (p *pass) order(ctx context.Context, objects []bundle.Object) (*order.Graph
 }
 
 // identify returns an object that will not be compared.
-func (p *pass) identify(o bundle.Object) *wanted {
+func (p *pass) identify(o *bundle.Object) *wanted {
 	return &wanted{
-		id: o.ID(), manager: object.Manager(p.name), gvk: o.GroupVersionKind(), object: o,
+		id: o.ID(), bundle: p.name, kindVersion: o.GroupVersionKind().Version, object: o,
 		restraint: restraintOf(p.Bundle, o.Unstructured),
 	}
 }
 
 // want brings an object into the form in which it is compared and applied.
-func (p *pass) want(ctx context.Context, o bundle.Object) *wanted {
+func (p *pass) want(ctx context.Context, o *bundle.Object) *wanted {
 	w := p.identify(o)
 	if o.Encrypted {
 		return w
 	}
-	if w.object.Unstructured, w.warnings, w.err = normal.Object(o.Unstructured); w.err != nil {
+	rewritten := *o
+	if rewritten.Unstructured, w.warnings, w.err = normal.Object(o.Unstructured); w.err != nil {
 		return w
 	}
 	if o.Masked != nil {
 		if masked, _, err := normal.Object(o.Masked); err == nil {
-			w.object.Masked = masked
+			rewritten.Masked = masked
 		}
 	}
-	if w.ignore, w.err = ignoreRules(p.Bundle, w.object); w.err != nil {
+	if rewritten.Unstructured != o.Unstructured || rewritten.Masked != o.Masked {
+		w.object = new(rewritten)
+	}
+	if w.ignore, w.err = ignoreRules(p.Bundle, *w.object); w.err != nil {
 		return w
 	}
 	w.nulls = !object.Builtin(w.id.Group) && normal.HasNull(w.object.Object)

@@ -34,7 +34,7 @@ func drifted(d *draft, changes []fields.Change, before, after *unstructured.Unst
 	if d.Cause == Adoption {
 		return nil
 	}
-	manager := d.request.Manager()
+	manager := d.request().Manager()
 	ours := fields.OwnersOf(after.GetManagedFields())
 	var all []result.Drift
 	for _, c := range changes {

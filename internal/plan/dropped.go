@@ -28,8 +28,8 @@ func (p *pass) clearDropped(ctx context.Context, d *draft, before, after *unstru
 		return nil, err
 	}
 	if locations := clearable(d.ID, left); len(locations) > 0 {
-		d.request = d.request.Removing(locations...)
-		if after, err = p.simulate(ctx, d.request, before); err != nil {
+		d.toSend = new(d.request().Removing(locations...))
+		if after, err = p.simulate(ctx, *d.request(), before); err != nil {
 			return nil, err
 		}
 		if left, err = p.survivors(ctx, d, before, after); err != nil {
@@ -37,9 +37,10 @@ func (p *pass) clearDropped(ctx context.Context, d *draft, before, after *unstru
 		}
 	}
 	d.stays = nil
-	d.entry.Dropped = slices.DeleteFunc(slices.Clone(d.entry.Dropped), func(text string) bool {
+	e := d.amend()
+	e.Dropped = slices.DeleteFunc(slices.Clone(e.Dropped), func(text string) bool {
 		path, err := fields.ParsePattern(text)
-		return err != nil || !path.Selects(after.Object) || !d.Masked && path.Selects(d.request.Content)
+		return err != nil || !path.Selects(after.Object) || !d.Masked && path.Selects(d.request().Content)
 	})
 	for _, s := range left {
 		if s.Within != nil {
@@ -50,12 +51,12 @@ func (p *pass) clearDropped(ctx context.Context, d *draft, before, after *unstru
 		}
 		path := d.spell(s.Path)
 		d.stays = append(d.stays, path+" has left git, and stays: "+whyItStays(d.ID, s))
-		if !slices.Contains(d.entry.Dropped, path) {
-			d.entry.Dropped = append(d.entry.Dropped, path)
+		if !slices.Contains(e.Dropped, path) {
+			e.Dropped = append(e.Dropped, path)
 		}
 	}
-	if len(d.entry.Dropped) == 0 {
-		d.entry.Dropped = nil // As it is read back.
+	if len(e.Dropped) == 0 {
+		e.Dropped = nil // As it is read back.
 	}
 	return after, nil
 }
@@ -63,14 +64,14 @@ func (p *pass) clearDropped(ctx context.Context, d *draft, before, after *unstru
 // survivors returns the values that git has dropped, that are still there after the
 // write, and that are not merely the default.
 func (p *pass) survivors(ctx context.Context, d *draft, before, after *unstructured.Unstructured) ([]fields.Survivor, error) {
-	left := fields.Survivors(d.Live.ManagedFields, after, d.request.Manager())
+	left := fields.Survivors(d.Live.ManagedFields, after, d.request().Manager())
 	left = slices.DeleteFunc(left, func(s fields.Survivor) bool {
 		return !fields.Equal(s.Value, s.Path.Value(before.Object)) || s.Within != nil && !d.wasAtomic(s.Within, before.Object)
 	})
 	if len(left) == 0 {
 		return nil, nil
 	}
-	fresh, err := p.local.Defaulted(ctx, d.request.Body())
+	fresh, err := p.local.Defaulted(ctx, d.request().Body())
 	if err != nil {
 		return nil, err
 	}

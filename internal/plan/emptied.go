@@ -15,7 +15,7 @@ import (
 // last field. An apply makes such a map null, which the server then refuses. So
 // one that has defaults is sent with them, and any other is cleared by a patch.
 func (p *pass) planEmptying(ctx context.Context, d *draft, before *unstructured.Unstructured) error {
-	r := &d.request
+	r := d.request()
 	paths := emptied(r.Content, before.Object, fields.OwnersOf(r.Live.ManagedFields), r.Manager(), nil)
 	r.Switch = nil
 	if len(paths) == 0 {

@@ -42,19 +42,21 @@ func (p *pass) strike(d *draft, drift result.Drift, contestable bool) bool {
 		return false
 	}
 	samePath := func(f fight.Fight) bool { return f.Path == drift.Path }
-	i := slices.IndexFunc(d.entry.Fights, samePath)
+	fights := slices.Clone(d.entry.Fights)
+	i := slices.IndexFunc(fights, samePath)
 	if i < 0 {
-		i = len(d.entry.Fights)
-		d.entry.Fights = append(d.entry.Fights, fight.Fight{Path: drift.Path, Value: d.wanted.valueDigest(drift.Path)})
+		i = len(fights)
+		fights = append(fights, fight.Fight{Path: drift.Path, Value: d.wanted.valueDigest(drift.Path)})
 	}
 	runs := 0
 	recorded, _ := p.Inventory.Get(d.ID)
 	if j := slices.IndexFunc(recorded.Fights, samePath); j >= 0 {
 		runs = recorded.Fights[j].Runs
 	}
-	before := d.entry.Fights[i]
-	d.entry.Fights[i] = p.count(d, before, runs, fight.Strike{Rival: drift.Manager, Contestable: contestable})
-	return d.entry.Fights[i].Contested(p.now) && !before.Contested(p.now)
+	before := fights[i]
+	fights[i] = p.count(d, before, runs, fight.Strike{Rival: drift.Manager, Contestable: contestable})
+	d.amend().Fights = fights
+	return fights[i].Contested(p.now) && !before.Contested(p.now)
 }
 
 func (w *wanted) valueDigest(path string) string {

@@ -51,12 +51,12 @@ func (s story) tell(t *testing.T, inv *inventory.Inventory, do func(p *pass, cha
 }
 
 func TestFightsOverObjects(t *testing.T) {
-	w := &wanted{object: bundle.Object{Unstructured: &unstructured.Unstructured{Object: object.Map{"a": "b"}}}}
+	w := &wanted{object: &bundle.Object{Unstructured: &unstructured.Unstructured{Object: object.Map{"a": "b"}}}}
 	for _, s := range stories {
 		inv := inventory.New("app")
 		s.tell(t, inv, func(p *pass, changed bool) byte {
 			recorded, _ := inv.Get(object.ID{})
-			d := &draft{record: record{wanted: w, entry: inventory.Entry{Fights: p.age(recorded.Fights, w)}}}
+			d := &draft{record: record{wanted: w, entry: &inventory.Entry{Fights: p.age(recorded.Fights, w)}}}
 			defer func() { inv.Set(d.entry) }()
 			switch {
 			case len(d.entry.Fights) > 0 && d.entry.Fights[0].Contested(p.now):

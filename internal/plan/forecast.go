@@ -78,8 +78,8 @@ func (p *pass) suspend(u *bundle.Unit) {
 func (p *pass) forecastObject(ctx context.Context, d *draft, next helmAction) {
 	d.Cause = FromGit
 	d.Masked = d.Object.Masked != nil
-	d.request = write.Request{Resource: d.Resource, Content: d.Object.Object}
-	d.request.As, _ = owner.Applier(p.Bundle.Unit.ID, nil)
+	d.toSend = &write.Request{Resource: d.Resource, Content: d.Object.Object}
+	d.request().As, _ = owner.Applier(p.Bundle.Unit.ID, nil)
 	if d.Object.Encrypted {
 		d.decide(Unknown, "is encrypted, and not compared")
 		return
@@ -88,7 +88,7 @@ func (p *pass) forecastObject(ctx context.Context, d *draft, next helmAction) {
 		d.decide(Skip, "is marked "+d.wanted.handsOff+", and left alone")
 		return
 	}
-	if err := p.desired.kinds[d.wanted.gvk].err; err != nil {
+	if err := p.desired.kinds[d.wanted.gvk()].err; err != nil {
 		p.unserved(d, err)
 		return
 	}
@@ -105,7 +105,7 @@ func (p *pass) forecastObject(ctx context.Context, d *draft, next helmAction) {
 		d.fail(err)
 	case next == helmReinstalls && !d.Object.FromCRDs && owner.KeptBy(p.Bundle.Unit.ID, true, d.Live) == "":
 		d.decide(Replace, reinstallNote)
-		d.Preview.Restarts = replacementRestarts(d.ID, before, d.request.Body())
+		d.Preview.Restarts = replacementRestarts(d.ID, before, d.request().Body())
 		p.compared(ctx, d, before)
 	default:
 		p.forecastUpdate(ctx, d, before)
@@ -118,29 +118,29 @@ func (p *pass) forecastUpdate(ctx context.Context, d *draft, before *unstructure
 		return
 	}
 	manager, clientSide := owner.Applier(p.Bundle.Unit.ID, d.Live)
-	d.request.As = manager
-	d.request.Content = d.Object.Marked(owner.NeighbourMarks(d.Live)).Object
+	d.request().As = manager
+	d.request().Content = d.Object.Marked(owner.NeighbourMarks(d.Live)).Object
 	if rules := d.wanted.ignore; len(rules) > 0 {
-		d.request.Content = fields.Yield(d.request.Content, before.Object, fields.OwnersOf(d.Live.ManagedFields), manager, rules)
+		d.request().Content = fields.Yield(d.request().Content, before.Object, fields.OwnersOf(d.Live.ManagedFields), manager, rules)
 	}
 	simulate := p.simulate
 	if clientSide {
 		simulate = p.simulatePatch
 	}
-	after, err := simulate(ctx, d.request, before)
+	after, err := simulate(ctx, *d.request(), before)
 	d.Action = Update
 	switch {
 	case err != nil && holdsPlaceholder(d.Object.Object):
 		d.decide(Unknown, "holds a value that is not known, and is not compared")
 	case err != nil:
 		d.Err = err
-		d.refused = new(d.request)
+		d.refused = new(*d.request())
 		if immutable := p.immutable(ctx, d, before, err); immutable != nil {
 			d.Err = wedge(p.Bundle, &d.Step, immutable)
 		}
 		if d.Err == nil {
 			d.Action = Replace
-			d.Preview.Restarts = replacementRestarts(d.ID, before, d.request.Body())
+			d.Preview.Restarts = replacementRestarts(d.ID, before, d.request().Body())
 		}
 	default:
 		d.weighForecast(before, after)

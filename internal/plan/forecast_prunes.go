@@ -78,7 +78,7 @@ func (p *pass) forecastLeaver(ctx context.Context, rules *bundle.Unit, id object
 	if !resource.Namespaced {
 		id.Namespace = ""
 	}
-	d := &draft{Step: Step{Ref: live.Ref{ID: id, Resource: resource}, Cause: FromGit}}
+	d := draftOf(Step{Ref: live.Ref{ID: id, Resource: resource}, Cause: FromGit})
 	u, err := p.cluster.Client(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsForbidden(err): // It is shown by name, as if it had no marks.

@@ -57,11 +57,12 @@ func (p *pass) verdict(ctx context.Context, d *draft) health.Verdict {
 	case d.Action == Report:
 		return p.verdictOnDrifted(ctx, d)
 	}
-	e := &d.entry
+	e := d.entry
 	written := health.Written{UID: e.UID, Generation: e.Generation, Exists: d.Live != nil, Failure: e.Failure, Masked: d.Masked}
 	verdict := p.health.Ours(ctx, p.readyRules(), d.Ref, written)
 	// How a Job was last seen decides what its absence will mean.
 	if d.ID.Is(object.Job) {
+		e = d.amend()
 		if verdict.Final && e.Failure == "" {
 			e.Failure = redact.String(verdict.Reason)
 			// A refused plan records nothing, and so would ask for passes without end.

@@ -159,7 +159,7 @@ func (p *pass) recordedHooks(ctx context.Context) func(bundle.Hook) (inventory.E
 			return e, false
 		}
 		// A preview may lack the key to a Secret's digest.
-		return e, h.Stays || h.ID().Is(object.Secret) && p.secretsOptional || p.want(ctx, h.Object).digest == e.Digest
+		return e, h.Stays || h.ID().Is(object.Secret) && p.secretsOptional || p.want(ctx, &h.Object).digest == e.Digest
 	}
 }
 

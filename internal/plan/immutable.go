@@ -45,7 +45,7 @@ func (p *pass) immutable(ctx context.Context, d *draft, before *unstructured.Uns
 	}
 	// A CRD's rule may say anything, and a StatefulSet's names only spec.
 	if custom && denialOf(refusal) == nil || slices.Contains(names, "spec") {
-		if merged, err := p.merge(ctx, d.request, before); err == nil {
+		if merged, err := p.merge(ctx, *d.request(), before); err == nil {
 			found := predict.Immutable(before, merged)
 			if custom {
 				found = p.local.Transitions(ctx, before, merged)

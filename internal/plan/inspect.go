@@ -25,7 +25,9 @@ type comparison struct {
 func (p *pass) inspect(ctx context.Context) error {
 	p.decideSteps(ctx)
 	for i, d := range p.steps {
-		d.entry.Rank = p.graph.Rank[i]
+		if rank := p.graph.Rank[i]; rank != d.entry.Rank {
+			d.amend().Rank = rank
+		}
 	}
 	return nil
 }
@@ -48,7 +50,7 @@ func (p *pass) decideSteps(ctx context.Context) {
 		}
 		// A bundle that has yet to render may change the rule that asks for a replacement.
 		if asked && d.Err == nil && (d.Action != Replace || len(p.Siblings.unrendered) == 0) {
-			p.comparisons[d.ID] = comparison{p.basis(d), *d}
+			p.comparisons[d.ID] = comparison{p.basis(d), d.clone()}
 		}
 		if d.Action == Skip || d.Action == Report || d.Action == Unknown && d.Note != "" {
 			p.warn(d.ID, d.Note)
@@ -75,7 +77,7 @@ func (p *pass) compareAll(ctx context.Context, unsure []bool) {
 			continue
 		}
 		if c, ok := p.comparisons[d.ID]; ok && c.basis == p.basis(d) {
-			*d = c.draft
+			*d = c.draft.clone()
 		} else if err := p.earlierError(d); err != nil {
 			d.fail(err)
 		} else if d.Live != nil {
@@ -125,7 +127,7 @@ func (p *pass) find(ctx context.Context) []live.Found {
 		if d.Resource.Kind != "" {
 			ref := d.Ref
 			e, _ := p.Inventory.Get(d.ID)
-			ref.OnlyOurs = hasRun(e, d.wanted)
+			ref.OnlyOurs = hasRun(&e, d.wanted)
 			refs = append(refs, ref)
 		}
 	}

@@ -29,7 +29,7 @@ type migrator func(context.Context, *draft, migrate.Input) (migrate.Result, erro
 func (p *pass) planMigrations(ctx context.Context) error {
 	return p.addMigrations(ctx, p.findUnits, func(ctx context.Context, d *draft, in migrate.Input) (migrate.Result, error) {
 		in.Incoming = incoming(d)
-		in.Apply = applyCRD(p.cluster, d.ID, d.request)
+		in.Apply = applyCRD(p.cluster, d.ID, *d.request())
 		return migrate.Plan(ctx, in)
 	})
 }
@@ -140,7 +140,7 @@ func (p *pass) stillHolds(d *draft, m migration) bool {
 
 // incoming is the CRD as it will be: git's, with the fields that others own.
 func incoming(d *draft) *unstructured.Unstructured {
-	u := d.request.Body()
+	u := d.request().Body()
 	if d.predicted != nil {
 		u.Object["spec"] = d.predicted.Object["spec"]
 	}

@@ -54,11 +54,11 @@ func (p *pass) ownNamespaces() []string {
 func (p *pass) newNamespace(ctx context.Context, id object.ID) *draft {
 	resource, _ := p.cluster.Resource(ctx, object.Namespace, "") // Looking for the object has just found it.
 	u := &unstructured.Unstructured{Object: object.Map{"apiVersion": "v1", "kind": id.Kind, "metadata": object.Map{"name": id.Name}}}
-	d := &draft{request: write.Request{Resource: resource, Content: u.Object}}
-	d.Step = Step{
-		Ref: live.Ref{ID: id, Resource: resource}, Object: bundle.Object{Unstructured: u}, Preview: Preview{After: u},
+	d := draftOf(Step{
+		Ref: live.Ref{ID: id, Resource: resource}, Object: &bundle.Object{Unstructured: u}, Preview: Preview{After: u},
 		Action: Create, Cause: Implied, Note: "is made for the bundle, and never pruned",
-	}
+	})
+	d.toSend = &write.Request{Resource: resource, Content: u.Object}
 	// Its labels may decide how pods are admitted, so a bare one will not do for now.
 	d.Err = cmp.Or(p.awaitMaker(id), p.earlierError(d))
 	return d

@@ -73,8 +73,8 @@ func (sc *scheduler) after(ctx context.Context, d, dep *draft, ready bool) error
 func (sc *scheduler) outside(ctx context.Context, i int) error {
 	d := sc.nodes[i]
 	var wait error
-	if sc.desired.kinds[d.wanted.gvk].err != nil && d.Err == nil {
-		wait = sc.need(ctx, d, task.Need{Object: object.NewID(d.ID.GroupKind(), "", ""), State: task.Served, Version: d.wanted.gvk.Version})
+	if sc.desired.kinds[d.wanted.gvk()].err != nil && d.Err == nil {
+		wait = sc.need(ctx, d, task.Need{Object: object.NewID(d.ID.GroupKind(), "", ""), State: task.Served, Version: d.wanted.kindVersion})
 	}
 	for _, n := range sc.graph.Outside[i] {
 		if crd := sc.Siblings.crds[n.Object.GroupKind()]; crd != nil && n.State == task.Served {
@@ -132,7 +132,7 @@ func (sc *scheduler) served(ctx context.Context, d *draft, n task.Need) error {
 	kind := n.Object.GroupKind()
 	_, err := sc.view.Resource(ctx, kind, n.Version)
 	if err == nil {
-		if d.wanted != nil && d.wanted.gvk == kind.WithVersion(n.Version) {
+		if d.wanted != nil && d.wanted.gvk() == kind.WithVersion(n.Version) {
 			// It has been served only since this pass began, so the object is yet to be looked at.
 			sc.view.Wake()
 			return problem.Waitf("waits for its kind to be served")

@@ -110,7 +110,7 @@ func isHook(b *bundle.Bundle, o bundle.Object) bool {
 // wedge returns why a unit's tool will get no further, unless it replaces the object.
 func wedge(b *bundle.Bundle, s *Step, immutable error) error {
 	u := b.Unit
-	if u.Force || owner.ForcedBy(u.ID, owner.Marks(s.Object.Unstructured)) || isHook(b, s.Object) {
+	if u.Force || owner.ForcedBy(u.ID, owner.Marks(s.Object.Unstructured)) || isHook(b, *s.Object) {
 		return nil
 	}
 	err := fmt.Errorf("%w, so %s will fail to apply it", immutable, u.Tool())

@@ -22,10 +22,11 @@ func (p *pass) leaveOutNulls(ctx context.Context, d *draft) error {
 	if err := p.local.DropNulls(ctx, u, crd); cluster.Transient(err) {
 		return err
 	}
+	d.Object = new(*d.Object)
 	d.Object.Unstructured = u
-	d.request.Content = u.Object
+	d.request().Content = u.Object
 	if d.Action == Replace {
-		d.request.Content = successor(d.Object, d.entry.Replacement)
+		d.request().Content = successor(d.Object, d.entry.Replacement)
 	}
 	return nil
 }

@@ -37,13 +37,13 @@ func (p *pass) displaceRivals(ctx context.Context, d *draft, before *unstructure
 	if !mayBeRivalry(refusal) {
 		return nil, refusal
 	}
-	merged, err := p.merge(ctx, d.request, before)
+	merged, err := p.merge(ctx, *d.request(), before)
 	if err != nil {
 		return nil, refusal
 	}
 	trials := 0
-	for _, rival := range fields.Rivals(before.Object, merged, d.request.Manager()) {
-		r := d.request.Removing(rival)
+	for _, rival := range fields.Rivals(before.Object, merged, d.request().Manager()) {
+		r := d.request().Removing(rival)
 		without, err := p.merge(ctx, r, before)
 		isDefault := err != nil || fields.Equal(rival.Path.Value(without.Object), rival.Path.Value(merged.Object))
 		if isDefault || trials == maxRivalTrials || d.ignores(before, rival.Path) {
@@ -59,10 +59,10 @@ func (p *pass) displaceRivals(ctx context.Context, d *draft, before *unstructure
 			continue
 		}
 		settled := slices.DeleteFunc(slices.Clone(left), func(c string) bool { return slices.Contains(rest, c) })
-		if !slices.ContainsFunc(settled, aboutOneOf) && !p.local.Alternative(ctx, d.wanted.gvk, rival.Path) {
+		if !slices.ContainsFunc(settled, aboutOneOf) && !p.local.Alternative(ctx, d.wanted.gvk(), rival.Path) {
 			return nil, problem.Hint(refusal, "what git sets does not go with %s%s: remove that, or set it in git too", d.spell(rival.Path), setBy(before, rival.Path))
 		}
-		d.request = r
+		d.toSend = &r
 		if err == nil {
 			return after, nil
 		}

@@ -10,12 +10,10 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/predict"
-	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/plan/order"
-	"github.com/evenkeel-dev/evenkeel/internal/tasks/migrate"
 )
 
 // pass is the making of one Plan.
@@ -50,35 +48,6 @@ type pass struct {
 	autoscalers autoscalers
 	// followed has the unit of each CRD, under --assist with no SOURCE.
 	followed map[object.ID]*followed
-}
-
-// draft is a Step while it is being decided, with what only planning needs to know.
-type draft struct {
-	Step
-	record
-	sharing
-	job     Job
-	request write.Request
-	// refused is a request that the server has refused in a dry run.
-	refused *write.Request
-	// stays says which values that git drops the write will leave, and why.
-	stays []string
-	// removal is how the object makes room for its replacement.
-	removal Removal
-	// notBefore is when a repair that has been slowed down may be made.
-	notBefore time.Time
-	// behind keeps a task, or git's change to an object, waiting for as long as plans have that step.
-	behind *draft
-	// unit is the operator that a task migrates a CRD of.
-	unit *unit
-	// migration is what a task that migrates a CRD was made from.
-	migration *migrate.Result
-	// applied is set for a CRD that a neighbour has applied already, and of which only the name is at hand.
-	applied bool
-	// plannedAt is when a task was worked out, which may be before this pass.
-	plannedAt time.Time
-	// startup is how far a workload has come, once something has asked.
-	startup *startup
 }
 
 func (pl *Planner) newPass(in Input) *pass {
@@ -120,7 +89,7 @@ func (p *pass) finish() *Plan {
 	}
 	for _, d := range steps {
 		if d.Action.Writes() {
-			d.Write = &Write{Request: d.request, Removal: d.removal, Replacement: d.entry.Replacement, record: &d.record}
+			d.Write = &Write{Request: d.request(), Removal: d.removal, Replacement: d.entry.Replacement, record: &d.record}
 		}
 		if d.Action != Observe || d.Err != nil {
 			p.plan.Steps = append(p.plan.Steps, &d.Step)
@@ -139,8 +108,8 @@ func (p *pass) finish() *Plan {
 
 // addTask puts a task in the plan. version is as in Step.
 func (p *pass) addTask(t task.Task, version string) *draft {
-	d := &draft{plannedAt: p.now}
-	d.Step = Step{Ref: live.Ref{ID: t.Object}, Action: Perform, Task: &Task{Task: t}, Masked: t.Secret, Err: t.Refusal, version: version}
+	d := draftOf(Step{Ref: live.Ref{ID: t.Object}, Action: Perform, Task: &Task{Task: t}, Masked: t.Secret, Err: t.Refusal, version: version})
+	d.plannedAt = p.now
 	p.tasks = append(p.tasks, d)
 	return d
 }

@@ -107,8 +107,9 @@ const (
 // Step is the decision about one object or task.
 type Step struct {
 	live.Ref
-	// Object is git's, normalised. It is empty for a prune and for a task.
-	Object bundle.Object
+	// Object is git's, normalised. It is empty for a prune and for a task, and never nil.
+	// Plans share it, so it must not be changed.
+	Object *bundle.Object
 	// Live is the metadata that the decision rests on, if the object exists.
 	Live *metav1.ObjectMeta
 	// Masked is set if either side may hold a chart's secret values.
@@ -147,7 +148,7 @@ func (s *Step) Pending() bool {
 
 // Write is the request that applies an object.
 type Write struct {
-	write.Request
+	*write.Request
 	// Removal and Replacement are for a step that replaces its object.
 	Removal     Removal
 	Replacement *inventory.Replacement

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
+	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
@@ -95,7 +97,7 @@ func TestPlanningWritesNothing(t *testing.T) {
 	s := newSite(t, "value", mixedObjects)
 	s.Apply("evenkeel/other", `{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, labels: {evenkeel.dev/bundle: other}}}`)
 	gone := inventory.Entry{ID: object.NewID(object.ConfigMap, "value", "gone"), Version: "v1", UID: "1"}
-	s.input.Inventory.Set(gone)
+	s.input.Inventory.Set(new(gone))
 
 	p := s.plan(Converge)
 	s.want(p, "create new now", "unknown theirs: belongs to bundle other",
@@ -106,6 +108,50 @@ func TestPlanningWritesNothing(t *testing.T) {
 	// An object is in the inventory before it exists.
 	if c := p.Changes; !p.SaveFirst || len(c.Set) != 1 || c.Set[0].Name != "new" || !slices.Equal(c.Delete, []object.ID{gone.ID}) {
 		t.Errorf("the changes are %+v, and SaveFirst is %t", c, p.SaveFirst)
+	}
+}
+
+// Steps share the inventory's entries, so each of these would show if it were changed in place.
+func TestPlanningLeavesTheEntriesAsTheyAre(t *testing.T) {
+	const objects = `---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: ranked}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: ruled}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: scaled}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: deleted}}
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: running}, spec: {template: {spec: {restartPolicy: Never, containers: [{name: c, image: i}]}}}}
+`
+	s := newSite(t, "entries", objects)
+	s.input.NewRun = true
+	for _, step := range s.plan(Converge).Steps {
+		stored, err := step.Write.Apply(t.Context(), s.cluster)
+		if err != nil {
+			t.Fatal(err)
+		}
+		e := step.Write.Entry(stored, write.Metadata(stored))
+		switch e.Name {
+		case "ranked":
+			e.Rank++
+		case "ruled":
+			e.Rules = "another commit's"
+		case "scaled":
+			e.Scaled = true
+			e.Version = "v0"
+		}
+		s.input.Inventory.Set(e)
+	}
+	s.Delete("ConfigMap/deleted")
+	before := s.input.Inventory.Entries(nil)
+
+	p := s.plan(Converge)
+	if after := s.input.Inventory.Entries(nil); !reflect.DeepEqual(before, after) {
+		t.Errorf("the entries were\n%+v\nand are\n%+v", before, after)
+	}
+	if len(p.Changes.Set) != len(before) {
+		t.Errorf("the plan changes %d of the %d entries", len(p.Changes.Set), len(before))
 	}
 }
 
@@ -121,7 +167,7 @@ func TestAssistPlansNoApply(t *testing.T) {
 func TestGateHoldsCommitsButNotRepairs(t *testing.T) {
 	s := newSite(t, "gate", "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: old}}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: new}}")
 	old := s.plan(Converge).Steps[0]
-	s.input.Inventory.Set(inventory.Entry{ID: old.ID, Version: "v1", UID: "deleted", Digest: old.version})
+	s.input.Inventory.Set(&inventory.Entry{ID: old.ID, Version: "v1", UID: "deleted", Digest: old.version})
 	s.input.Gate = func() error { return problem.Waitf("waits for bundle db") }
 	s.want(s.plan(Converge), "create old now", "create new: waits for bundle db")
 }

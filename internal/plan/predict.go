@@ -15,13 +15,13 @@ import (
 // go for the object to be as git says. The request takes ownership of the rest, so that it goes
 // in the same write, and a workload rolls out once.
 func (p *pass) predict(ctx context.Context, d *draft, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	d.request.Remove = companions(d.request, before)
+	d.request().Remove = companions(*d.request(), before)
 	if !object.Builtin(d.ID.Group) {
 		if err := p.planEmptying(ctx, d, before); err != nil {
 			return nil, err
 		}
 	}
-	after, err := p.simulate(ctx, d.request, before)
+	after, err := p.simulate(ctx, *d.request(), before)
 	if err != nil {
 		after, err = p.displaceRivals(ctx, d, before, err)
 	}

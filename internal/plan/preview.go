@@ -59,11 +59,11 @@ func (p *pass) showCreates(ctx context.Context) error {
 	for _, d := range p.steps {
 		switch {
 		case !d.Action.Writes() || d.Err != nil:
-		case p.desired.kinds[d.wanted.gvk].err != nil:
-			d.Preview.After = d.request.Body()
+		case p.desired.kinds[d.wanted.gvk()].err != nil:
+			d.Preview.After = d.request().Body()
 			d.Preview.Unchecked = "its kind is not served yet"
 		case d.Live == nil:
-			d.Preview.After = d.request.Body()
+			d.Preview.After = d.request().Body()
 			g.Go(func() error {
 				d.Preview.Unchecked, d.Err = p.tryCreate(ctx, d)
 				return nil
@@ -81,7 +81,7 @@ func (p *pass) tryCreate(ctx context.Context, d *draft) (unchecked string, _ err
 			return noNamespace, nil
 		}
 	}
-	_, tried, err := p.dryRuns.apply(ctx, d.ID, d.request)
+	_, tried, err := p.dryRuns.apply(ctx, d.ID, *d.request())
 	switch {
 	case !tried:
 		return NoDryRun, nil
@@ -153,7 +153,7 @@ func (p *pass) excuseEarlyRefusals(ctx context.Context) error {
 // excusePlaceholders sets aside what was refused of an object whose real values are not known.
 func (p *pass) excusePlaceholders(context.Context) error {
 	for _, d := range p.steps {
-		if d.Action.Writes() && d.Err != nil && !problem.Waiting(d.Err) && p.Bundle.Unit.HoldsPlaceholder(d.Object) {
+		if d.Action.Writes() && d.Err != nil && !problem.Waiting(d.Err) && p.Bundle.Unit.HoldsPlaceholder(*d.Object) {
 			d.Preview.Unchecked = "it holds a value that is not known"
 			d.Err = nil
 		}

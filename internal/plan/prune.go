@@ -48,7 +48,7 @@ func (p *pass) decidePrunes(ctx context.Context, offNote string) {
 		case d.Err != nil:
 			d.Action = Prune
 		case d.Live == nil:
-			d.decide(Release, abandoned(d.entry))
+			d.decide(Release, abandoned(*d.entry))
 		case p.leaveShared(d):
 		case p.disowned(d):
 		case p.Siblings.omitted[d.ID] != "":
@@ -111,8 +111,8 @@ func (p *pass) findLeavers(ctx context.Context) []*draft {
 	var reachable []*draft
 	for _, e := range p.Inventory.Entries(left) {
 		resource, err := p.view.AnyVersion(ctx, e.GroupKind(), e.Version)
-		d := &draft{record: record{entry: e}}
-		d.Step = Step{Ref: live.Ref{ID: e.ID, Resource: resource}, Masked: e.Masked, Rank: e.Rank, Cause: FromGit}
+		d := draftOf(Step{Ref: live.Ref{ID: e.ID, Resource: resource}, Masked: e.Masked, Rank: e.Rank, Cause: FromGit})
+		d.entry = &e
 		p.prunes = append(p.prunes, d)
 		switch {
 		case errors.Is(err, cluster.ErrNotServed):

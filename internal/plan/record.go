@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"reflect"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -13,10 +15,17 @@ import (
 // record is what an object's inventory entry is made from.
 type record struct {
 	wanted *wanted
-	// entry is the object's, less what the server will answer to a write.
-	entry inventory.Entry
+	// entry is the object's, less what the server will answer to a write. It is
+	// mostly the inventory's own, and so must be changed only through amend.
+	entry *inventory.Entry
 	// predicted is what a dry run made of the write, if there was one.
 	predicted *unstructured.Unstructured
+}
+
+// amend gives the record a copy of its entry, and returns that to be changed.
+func (r *record) amend() *inventory.Entry {
+	r.entry = new(*r.entry)
+	return r.entry
 }
 
 // cleared reports whether an object's metadata proves that none of our fields has
@@ -26,7 +35,7 @@ type record struct {
 // that does not, an apply under our own name, moves the generation or shows in
 // the labels and annotations. Kinds without a generation must not have changed at all.
 func (r *record) cleared(meta *metav1.ObjectMeta) bool {
-	e := &r.entry
+	e := r.entry
 	if meta.UID != e.UID {
 		return false
 	}
@@ -53,12 +62,12 @@ func (r *record) ownedDigest(meta *metav1.ObjectMeta) string {
 	return r.wanted.key.Digest(struct {
 		Set                 string
 		Labels, Annotations map[string]string
-	}{fields.AppliedSet(meta.ManagedFields, r.wanted.manager), labels, annotations})
+	}{fields.AppliedSet(meta.ManagedFields, object.Manager(r.wanted.bundle)), labels, annotations})
 }
 
 // inSync returns the entry of an object that is known to be as git wants it.
-func (r *record) inSync(meta *metav1.ObjectMeta) inventory.Entry {
-	e := r.entry
+func (r *record) inSync(meta *metav1.ObjectMeta) *inventory.Entry {
+	e := new(*r.entry)
 	if e.UID != meta.UID {
 		e.Failure = ""
 		e.Unfinished = false
@@ -83,7 +92,7 @@ func (r *record) inSync(meta *metav1.ObjectMeta) inventory.Entry {
 }
 
 // Entry returns the inventory's entry for an object that has just been written.
-func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta) inventory.Entry {
+func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta) *inventory.Entry {
 	r := w.record
 	rewritten := fields.Rewritten(w.Content, stored.Object)
 	if r.predicted != nil && stored.GetGeneration() == r.predicted.GetGeneration() {
@@ -97,7 +106,7 @@ func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta
 	e := r.inSync(meta)
 	e.Atomic = nil
 	if !object.Builtin(w.Resource.Group) {
-		for _, path := range fields.AtomicMaps(w.Content, meta.ManagedFields, r.wanted.manager) {
+		for _, path := range fields.AtomicMaps(w.Content, meta.ManagedFields, object.Manager(r.wanted.bundle)) {
 			e.Atomic = append(e.Atomic, r.pathKey(path))
 		}
 	}
@@ -131,8 +140,8 @@ func (r *record) pathKey(path fields.Pattern) string {
 func (p *pass) recordChanges() {
 	changes := &p.plan.Changes
 	for _, d := range p.steps {
-		if d.Action == Unchanged && !p.Inventory.Has(&d.entry) {
-			changes.Set = append(changes.Set, new(d.entry))
+		if d.Action == Unchanged && !p.Inventory.Has(d.entry) {
+			changes.Set = append(changes.Set, d.entry)
 		}
 		if d.Action != Skip || d.wanted.handsOff == "" {
 			continue
@@ -157,29 +166,36 @@ func (p *pass) recordChanges() {
 		case s.Task != nil:
 			p.plan.SaveFirst = p.plan.SaveFirst || s.Task.NeedsSavedState
 		default:
-			if e, needed := announce(s, p.Inventory); needed {
-				changes.Set = append(changes.Set, &e)
+			if e := announce(s, p.Inventory); e != nil {
+				changes.Set = append(changes.Set, e)
 				p.plan.SaveFirst = true
 			}
 		}
 	}
 }
 
-// announce returns the entry to store before a step writes, and whether one is
+// announce returns the entry to store before a step writes, or nil if none is
 // needed. An object must be in the inventory before it exists, so that a crash
 // leaks none, and marked before it holds a secret.
-func announce(s *Step, inv *inventory.Inventory) (_ inventory.Entry, needed bool) {
+func announce(s *Step, inv *inventory.Inventory) *inventory.Entry {
 	e, recorded := inv.Get(s.ID)
 	if recorded && s.Action == Update && e.UID == s.Live.UID {
-		needed = s.Object.Masked != nil && !e.Masked
-		e.Masked = e.Masked || needed
-		return e, needed
+		if s.Object.Masked == nil || e.Masked {
+			return nil
+		}
+		e.Masked = true
+		return new(e)
 	}
 	next := s.Write.record.entry
-	return inventory.Entry{
+	announced := &inventory.Entry{
 		ID: s.ID, Version: next.Version, Rank: next.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked,
 		Replacement: next.Replacement, Scaled: next.Scaled,
-	}, true
+	}
+	// So it is for a new object, and a first sync has as many of those as of all.
+	if reflect.DeepEqual(announced, next) {
+		return next
+	}
+	return announced
 }
 
 // written reports whether the bundle has applied an object: the inventory says

@@ -27,7 +27,7 @@ func (pl *Planner) Repairs(ctx context.Context, in Input, edited []object.ID) *P
 		if !inGit || id.Is(object.CRD) || id.Is(object.APIService) || id.IsWebhooks() {
 			return nil
 		}
-		p.steps = append(p.steps, new(p.newDraft(pl.desired.inOrder[i])))
+		p.steps = append(p.steps, p.newDraft(pl.desired.inOrder[i]))
 	}
 	p.decideSteps(ctx)
 	if slices.ContainsFunc(p.steps, p.needsMoreThanRepair) {

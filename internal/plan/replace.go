@@ -25,7 +25,7 @@ import (
 // rejected handles an update that cannot be made: a replacement may still do.
 func (p *pass) rejected(ctx context.Context, d *draft, before *unstructured.Unstructured, err error) {
 	d.Err = err
-	d.refused = new(d.request)
+	d.refused = new(*d.request())
 	immutable := p.immutable(ctx, d, before, err)
 	if immutable == nil {
 		return
@@ -61,15 +61,15 @@ func (p *pass) replace(ctx context.Context, d *draft, before *unstructured.Unstr
 	var counted bool
 	r.Replicas, counted = replicas.Value(before.Object).(int64)
 	unset := replicas.Value(d.Object.Object) == nil
-	ours := slices.Contains(fields.OwnersOf(d.Live.ManagedFields).Of(before.Object, replicas), d.request.Manager())
+	ours := slices.Contains(fields.OwnersOf(d.Live.ManagedFields).Of(before.Object, replicas), d.request().Manager())
 	ignored := slices.ContainsFunc(rules, func(rule fields.Rule) bool { return rule.Manager == "" && rule.Path.Covers(before.Object, replicas) })
 	r.KeepsReplicas = counted && (ignored || unset && !ours)
 
-	d.request = write.Request{Bundle: p.name, Resource: d.Resource, Content: successor(d.Object, r)}
+	d.toSend = &write.Request{Bundle: p.name, Resource: d.Resource, Content: successor(d.Object, r)}
 	if err := p.replaceable(ctx, d, before); err != nil {
 		return err
 	}
-	next := predict.Normalize(d.request.Body())
+	next := predict.Normalize(d.request().Body())
 	d.removal = removalOf(d.ID, before, next, r)
 	relabelled, err := p.relabelling(ctx, d.ID, r)
 	if err != nil {
@@ -79,15 +79,16 @@ func (p *pass) replace(ctx context.Context, d *draft, before *unstructured.Unstr
 	d.Action = Replace
 	d.Note = cmp.Or(r.Note, d.Note)
 	d.Preview.Restarts = replacementRestarts(d.ID, before, next)
-	d.entry.Rules = ""
-	d.entry.Dropped = nil
-	d.entry.Scaled = r.KeepsReplicas && unset
-	d.entry.Replacement = r
+	e := d.amend()
+	e.Rules = ""
+	e.Dropped = nil
+	e.Scaled = r.KeepsReplicas && unset
+	e.Replacement = r
 	return nil
 }
 
 // successor returns the object that is created: git's, at the size that someone else has chosen.
-func successor(git bundle.Object, r *inventory.Replacement) object.Map {
+func successor(git *bundle.Object, r *inventory.Replacement) object.Map {
 	if !r.KeepsReplicas || object.MapAt(git.Object, "spec") == nil {
 		return git.Object
 	}
@@ -135,7 +136,7 @@ var errTooLarge = problem.Hint(errors.New("is too large to be stored"),
 // replaceable returns why the new object could not be created once the old is gone.
 func (p *pass) replaceable(ctx context.Context, d *draft, before *unstructured.Unstructured) error {
 	// A dry run does not reach etcd. An old object that is larger still shows that its limit was raised.
-	next, _ := d.request.Body().MarshalJSON() // Both came from JSON.
+	next, _ := d.request().Body().MarshalJSON() // Both came from JSON.
 	old, _ := before.MarshalJSON()
 	if len(next) > max(etcdLimit, len(old)) {
 		return errTooLarge
@@ -144,7 +145,7 @@ func (p *pass) replaceable(ctx context.Context, d *draft, before *unstructured.U
 		d.Preview.Unchecked = NoDryRun
 		return nil
 	}
-	err := d.request.DryCreate(ctx, p.cluster)
+	err := d.request().DryCreate(ctx, p.cluster)
 	all := causes(err)
 	if len(all) > 0 && d.ID.Is(object.Service) && !slices.ContainsFunc(all, func(c metav1.StatusCause) bool { return !heldBy(c, before) }) {
 		return nil

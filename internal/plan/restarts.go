@@ -39,7 +39,7 @@ func (p *pass) planRestarts(ctx context.Context) error {
 		}
 		if err != nil {
 			p.warnOnce(d.ID, "has pods from before it was replaced, which it cannot update. Delete them in turn, lowest first: "+err.Error())
-			d.entry.Replacement = nil
+			d.amend().Replacement = nil
 			continue
 		}
 		p.restartNext(d, set, object.Members(set, pods))
@@ -65,7 +65,7 @@ func (p *pass) restartNext(d *draft, set *unstructured.Unstructured, pods []*uns
 		return lacksClaim(pod) || object.StringAt(pod.Object, "spec", "subdomain") != object.StringAt(set.Object, "spec", "serviceName")
 	})
 	if first < 0 {
-		d.entry.Replacement = nil
+		d.amend().Replacement = nil
 		return
 	}
 	pod := pods[first]

@@ -40,7 +40,7 @@ func (p *pass) schedule(ctx context.Context) error {
 		holds: map[int][]*draft{}, heldPrunes: map[object.ID]*draft{}, spared: map[int]map[int]bool{}, ownWait: map[int]error{},
 	}
 	for len(sc.nodes) < len(p.graph.Edges) {
-		sc.nodes = append(sc.nodes, &draft{})
+		sc.nodes = append(sc.nodes, draftOf(Step{}))
 	}
 	sc.indexHolds()
 	sc.placePrunes()

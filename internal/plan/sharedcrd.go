@@ -144,7 +144,7 @@ func (p *pass) weighShared(ctx context.Context, d *draft, before, after *unstruc
 	}
 	if d.sharedFrom != "" {
 		d.Note = "is taken over from bundle " + d.sharedFrom + ", which ships it too"
-		d.request.TakeOver = true
+		d.request().TakeOver = true
 	}
 	return false
 }

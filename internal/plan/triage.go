@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/kube/live"
-	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/owner"
@@ -22,17 +22,20 @@ import (
 )
 
 // hasRun reports whether a Job with this content has run before.
-func hasRun(e inventory.Entry, w *wanted) bool { return e.Ran() && e.Digest == w.digest }
+func hasRun(e *inventory.Entry, w *wanted) bool { return e.Ran() && e.Digest == w.digest }
 
 // triage decides what it can without a request, and reports whether more is needed.
 func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure bool) {
 	w := d.wanted
-	recorded, _ := p.Inventory.Get(d.ID)
+	recorded := cmp.Or(p.Inventory.Shared(d.ID), noEntry)
 	d.entry = recorded
-	d.entry.ID = d.ID
-	d.entry.Version = w.gvk.Version
-	d.entry.Fights = p.age(recorded.Fights, w)
-	d.entry.Scaled = recorded.Scaled && replicas.Value(w.object.Object) == nil
+	if recorded.ID != d.ID || recorded.Version != w.kindVersion || recorded.Fights != nil || recorded.Scaled {
+		e := d.amend()
+		e.ID = d.ID
+		e.Version = w.kindVersion
+		e.Fights = p.age(recorded.Fights, w)
+		e.Scaled = recorded.Scaled && replicas.Value(w.object.Object) == nil
+	}
 	d.Live = found.Meta
 	d.version = p.sharedVersion(d)
 	d.Masked = w.object.Masked != nil || recorded.Masked
@@ -40,9 +43,8 @@ func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure b
 	if recorded.Digest == w.digest {
 		d.Cause = Repair
 	}
-	d.request = write.Request{Bundle: p.name, Resource: d.Resource, Content: w.object.Object}
 
-	switch kindErr := p.desired.kinds[w.gvk].err; {
+	switch kindErr := p.desired.kinds[w.gvk()].err; {
 	case w.object.Encrypted:
 		d.decide(Unknown, "is encrypted, and not compared")
 	case p.Siblings.claims[d.ID] != "" && p.Siblings.claims[d.ID] != p.name && !p.Siblings.ships(p.name, d.ID):
@@ -85,7 +87,7 @@ func (p *pass) lookAgain(d *draft, after time.Duration) {
 
 // unserved decides on an object whose kind the cluster does not serve as git spells it.
 func (p *pass) unserved(d *draft, err error) {
-	gvk := d.wanted.gvk
+	gvk := d.wanted.gvk()
 	d.Action = Create
 	if d.Live != nil {
 		d.Action = Update
@@ -103,13 +105,13 @@ func (p *pass) unserved(d *draft, err error) {
 }
 
 // absent decides on an object that does not exist.
-func (p *pass) absent(d *draft, recorded inventory.Entry) {
+func (p *pass) absent(d *draft, recorded *inventory.Entry) {
 	switch {
 	case hasRun(recorded, d.wanted):
 	case recorded.Replacement != nil && recorded.UID == "":
 		d.Action = Replace // The old object is gone, and its pods wait for the new one.
 		d.Note = recorded.Replacement.Note
-		d.request.Content = successor(d.Object, recorded.Replacement)
+		d.request().Content = successor(d.Object, recorded.Replacement)
 	case d.Cause == Repair && p.reportsDrift():
 		d.reportDrift("it was deleted")
 	default:
@@ -129,7 +131,7 @@ func terminating(meta *metav1.ObjectMeta) error {
 }
 
 // present decides on an object that exists, as far as its metadata allows.
-func (p *pass) present(ctx context.Context, d *draft, recorded inventory.Entry) (unsure bool) {
+func (p *pass) present(ctx context.Context, d *draft, recorded *inventory.Entry) (unsure bool) {
 	switch other := owner.Other(d.ID, d.Live, p.name); {
 	case p.mayShare(d, other):
 		d.sharedFrom = other.Bundle
@@ -160,7 +162,9 @@ func (p *pass) present(ctx context.Context, d *draft, recorded inventory.Entry) 
 		d.fail(err)
 		return false
 	}
-	d.entry.Rules = rulesDigest(rules)
+	if digest := rulesDigest(rules); digest != recorded.Rules {
+		d.amend().Rules = digest
+	}
 	return p.Verify || p.doubts[d.ID] || d.Cause != Repair || d.entry.Rules != recorded.Rules || !d.cleared(d.Live)
 }
 

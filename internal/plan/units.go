@@ -82,7 +82,7 @@ func (p *pass) oldRelease(ctx context.Context) ([]bundle.Object, error) {
 	var g errgroup.Group
 	g.SetLimit(Concurrency)
 	for i, d := range existing {
-		objects[i] = d.Object
+		objects[i] = *d.Object
 		if d.Action == Unchanged || d.Action == Observe {
 			continue
 		}

@@ -94,7 +94,11 @@ func (p *pass) droppedWebhooks(ctx context.Context) (map[object.ID][]webhook.Lea
 		if live == nil {
 			continue // Its own step says why.
 		}
-		for _, l := range webhook.Dropped(live, d.request.Content, object.Manager(p.name)) {
+		var staying object.Map
+		if !pruned {
+			staying = d.request().Content
+		}
+		for _, l := range webhook.Dropped(live, staying, object.Manager(p.name)) {
 			leaving[l.Service] = append(leaving[l.Service], l)
 		}
 	}

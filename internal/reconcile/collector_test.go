@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/result"
@@ -14,7 +15,7 @@ import (
 func TestCollectorAddsUpPasses(t *testing.T) {
 	id := object.ID{Kind: "Thing", Name: "a"}
 	passOf := func(action plan.Action, err error) *pass {
-		s := &plan.Step{Action: action, Err: err}
+		s := &plan.Step{Object: new(bundle.Object), Action: action, Err: err}
 		s.ID = id
 		p := &pass{plan: &plan.Plan{Steps: []*plan.Step{s}}}
 		if err == nil && action != plan.Unchanged {

@@ -19,58 +19,26 @@ import (
 // fresh ones their namespace, and each object one bundle, or for a CRD one
 // definition. It sets aside those that are not for applying. It leaves the others alone.
 func allot(fresh, others []*bundle.Bundle, policy policy) {
-	scope := scopesOf(slices.Concat(others, fresh))
-	claims := map[object.ID]claim{}
+	a := allotment{policy: policy, scope: scopesOf(slices.Concat(others, fresh)), claims: map[object.ID]claim{}, faults: map[*bundle.Bundle][]error{}}
 	for _, b := range others {
 		for _, o := range b.Objects {
-			claims[scope.id(o)] = claim{b, o}
+			a.claims[a.scope.id(o)] = claim{b, o}
 		}
 	}
-	faults := map[*bundle.Bundle][]error{}
 	rendered := map[*bundle.Bundle][]bundle.Object{}
 	for _, b := range fresh {
-		kept := slices.Grow([]bundle.Object(nil), len(b.Objects))
-		prefixes := map[string]int{}
-		for _, o := range b.Objects {
-			o = nameHook(scope.place(o, b.Spec.Namespace), prefixes)
-			if omit(b, o, policy) {
-				continue
-			}
-			id := scope.id(o)
-			first, taken := claims[id]
-			sameCRD := taken && id.Is(object.CRD) && bundle.Definition(first.Object.Object) == bundle.Definition(o.Object)
-			switch {
-			case !taken:
-				claims[id] = claim{b, o}
-				kept = append(kept, o)
-			// Its tool applies each unit's own copy.
-			case first.bundle != b && b.Unit.IsForeign():
-				kept = append(kept, o)
-			case (first.bundle == b || id.Is(object.Namespace)) && reflect.DeepEqual(first.Object.Object, o.Object):
-			case sameCRD && first.bundle != b && policy.shares():
-				claims[id] = claim{b, o}
-				kept = append(kept, o)
-			// Subcharts each put their own labels on a CRD, and a user cannot edit them.
-			case sameCRD && (first.bundle != b || b.Spec.Format == config.Helm):
-			case first.bundle != b && b.Unit != nil && first.bundle.Unit != nil:
-				if !reflect.DeepEqual(first.Object.Object, o.Object) {
-					b.Warnings = append(b.Warnings, fmt.Sprintf("%s: %s is left to bundle %s, whose definition at %s differs", o.Origin, id, first.bundle.Spec.Name, first.Origin))
-				}
-			case b.Unit == nil && policy.mayRepeat(id):
-				b.Warnings = append(b.Warnings, fmt.Sprintf("skipped %s: %s is also in %s", o.Origin, id, first.Origin))
-			case first.bundle == b:
-				faults[b] = append(faults[b], repeated(id, first, claim{b, o}))
-			default:
-				err := contested(id, first, claim{b, o})
-				faults[b] = append(faults[b], err)
-				faults[first.bundle] = append(faults[first.bundle], err)
-			}
-		}
 		rendered[b] = b.Objects
-		b.Objects = kept
+		// The bundle may be the copy of one that others read.
+		b.Warnings = slices.Clip(b.Warnings)
+		b.Omitted = slices.Clip(b.Omitted)
+		prefixes := map[string]int{}
+		b.Objects = bundle.Revise(b.Objects, func(o bundle.Object) (bundle.Object, bool) {
+			o = nameHook(a.scope.place(o, b.Spec.Namespace), prefixes)
+			return o, !omit(b, o, policy) && a.grant(b, o)
+		})
 	}
 	for _, b := range fresh {
-		if errs := faults[b]; len(errs) > 0 {
+		if errs := a.faults[b]; len(errs) > 0 {
 			b.Vocabulary = bundle.NewVocabulary([][]byte{slices.Concat(namesOf(rendered[b]), []byte(b.Spec.Namespace))})
 			b.Objects = nil
 			b.Release = nil
@@ -79,12 +47,53 @@ func allot(fresh, others []*bundle.Bundle, policy policy) {
 	}
 }
 
+// allotment is the state of allot.
+type allotment struct {
+	policy policy
+	scope  scopes
+	claims map[object.ID]claim
+	faults map[*bundle.Bundle][]error
+}
+
+// grant reports whether a bundle keeps an object.
+func (a allotment) grant(b *bundle.Bundle, o bundle.Object) bool {
+	id := a.scope.id(o)
+	first, taken := a.claims[id]
+	sameCRD := taken && id.Is(object.CRD) && bundle.Definition(first.Object.Object) == bundle.Definition(o.Object)
+	switch {
+	case !taken:
+		a.claims[id] = claim{b, o}
+		return true
+	// Its tool applies each unit's own copy.
+	case first.bundle != b && b.Unit.IsForeign():
+		return true
+	case (first.bundle == b || id.Is(object.Namespace)) && reflect.DeepEqual(first.Object.Object, o.Object):
+	case sameCRD && first.bundle != b && a.policy.shares():
+		a.claims[id] = claim{b, o}
+		return true
+	// Subcharts each put their own labels on a CRD, and a user cannot edit them.
+	case sameCRD && (first.bundle != b || b.Spec.Format == config.Helm):
+	case first.bundle != b && b.Unit != nil && first.bundle.Unit != nil:
+		if !reflect.DeepEqual(first.Object.Object, o.Object) {
+			b.Warnings = append(b.Warnings, fmt.Sprintf("%s: %s is left to bundle %s, whose definition at %s differs", o.Origin, id, first.bundle.Spec.Name, first.Origin))
+		}
+	case b.Unit == nil && a.policy.mayRepeat(id):
+		b.Warnings = append(b.Warnings, fmt.Sprintf("skipped %s: %s is also in %s", o.Origin, id, first.Origin))
+	case first.bundle == b:
+		a.faults[b] = append(a.faults[b], repeated(id, first, claim{b, o}))
+	default:
+		err := contested(id, first, claim{b, o})
+		a.faults[b] = append(a.faults[b], err)
+		a.faults[first.bundle] = append(a.faults[first.bundle], err)
+	}
+	return false
+}
+
 // allotted returns the set after allot, and leaves its bundles as they are.
 func (s Set) allotted() Set {
 	set := slices.Clone(s)
 	for i := range set {
 		b := *set[i].Bundle
-		b.Warnings = slices.Clip(b.Warnings)
 		set[i].Bundle = &b
 		redact.Learn(&b) // It may outlast the original.
 	}

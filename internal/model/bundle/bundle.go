@@ -117,6 +117,28 @@ type Object struct {
 	Masked *unstructured.Unstructured
 }
 
+// Revise returns the objects that revise keeps, as it returns them. Until one is dropped or gets
+// other content, the result shares its memory with objects, so neither may be changed in place.
+func Revise(objects []Object, revise func(Object) (_ Object, keep bool)) []Object {
+	revised := objects[:0:0]
+	shared := true
+	for i, original := range objects {
+		o, keep := revise(original)
+		if shared && keep && o.Unstructured == original.Unstructured {
+			revised = objects[: i+1 : i+1]
+			continue
+		}
+		if shared {
+			revised = slices.Grow(revised, len(objects)-i)
+			shared = false
+		}
+		if keep {
+			revised = append(revised, o)
+		}
+	}
+	return revised
+}
+
 // ID returns the object's identity.
 func (o Object) ID() object.ID { return object.IDOf(o.Unstructured) }
 

@@ -38,7 +38,7 @@ func (c *Changes) Assist(crd string, record Assisted) {
 // Apply makes the changes, in memory.
 func (inv *Inventory) Apply(c Changes) {
 	for _, e := range c.Set {
-		inv.put(e)
+		inv.Set(e)
 	}
 	for _, id := range c.Delete {
 		inv.Delete(id)

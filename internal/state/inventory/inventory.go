@@ -260,15 +260,17 @@ func (inv *Inventory) Get(id object.ID) (Entry, bool) {
 	return Entry{}, false
 }
 
+// Shared is Get without the copy, for an entry that is kept and never changed. It may return nil.
+func (inv *Inventory) Shared(id object.ID) *Entry { return inv.entries[id] }
+
 // Has reports whether the inventory has that very entry.
 func (inv *Inventory) Has(e *Entry) bool {
-	return reflect.DeepEqual(inv.entries[e.ID], e)
+	own := inv.entries[e.ID]
+	return own == e || reflect.DeepEqual(own, e)
 }
 
-// Set adds or replaces an entry.
-func (inv *Inventory) Set(e Entry) { inv.put(&e) }
-
-func (inv *Inventory) put(e *Entry) {
+// Set adds or replaces an entry, which must not be changed afterwards.
+func (inv *Inventory) Set(e *Entry) {
 	if !inv.Has(e) {
 		inv.entries[e.ID] = e
 		inv.changed = true

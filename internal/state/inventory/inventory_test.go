@@ -50,7 +50,7 @@ func TestShards(t *testing.T) {
 	c, client := connect(t)
 	inv := New("app")
 	for i := range 30000 {
-		inv.Set(Entry{ID: object.NewID(object.ConfigMap, "ns", fmt.Sprint(i)), UID: types.UID(rand.Text()), Digest: rand.Text(), Owned: rand.Text()})
+		inv.Set(&Entry{ID: object.NewID(object.ConfigMap, "ns", fmt.Sprint(i)), UID: types.UID(rand.Text()), Digest: rand.Text(), Owned: rand.Text()})
 	}
 	for range 2 {
 		must(t, inv.Save(t.Context(), c))
