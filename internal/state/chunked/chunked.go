@@ -13,6 +13,7 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"slices"
@@ -38,7 +39,7 @@ type Layout struct {
 	ChunkSize int
 	// Compression is a level of package gzip.
 	Compression int
-	// MaxSize, unless it is zero, is the most that Read unpacks.
+	// MaxSize, unless it is zero, is the most that Read unpacks. Anything larger counts as damaged.
 	MaxSize int64
 	Index   Index
 	// Selector, if set, is a label selector for the further chunks of one head.
@@ -213,8 +214,12 @@ func (l Layout) unpack(packed []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.MaxSize > 0 {
-		return io.ReadAll(io.LimitReader(r, l.MaxSize))
+	if l.MaxSize == 0 {
+		return io.ReadAll(r)
 	}
-	return io.ReadAll(r)
+	data, err := io.ReadAll(io.LimitReader(r, l.MaxSize+1))
+	if int64(len(data)) > l.MaxSize {
+		return nil, fmt.Errorf("it unpacks to more than %d bytes", l.MaxSize)
+	}
+	return data, err
 }

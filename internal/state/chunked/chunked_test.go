@@ -217,3 +217,17 @@ func TestDamageIsToldFromAFailedRequest(t *testing.T) {
 		t.Errorf("without a chunk: %v", err)
 	}
 }
+
+func TestDataOverTheLimitIsRefusedAndNotCut(t *testing.T) {
+	l := Layout{MaxSize: 4}
+	for text, fits := range map[string]bool{"four": true, "five!": false} {
+		packed, err := l.pack([]byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		data, err := l.unpack(packed)
+		if fits && string(data) != text || fits != (err == nil) {
+			t.Errorf("%q is read as %q, with the error %v", text, data, err)
+		}
+	}
+}
