@@ -1,4 +1,5 @@
-// Package parallel spreads independent, CPU-bound work over the cores.
+// Package parallel spreads independent, CPU-bound work over the cores, and has what
+// goroutines need to wait for each other and for a time.
 package parallel
 
 import (

@@ -19,11 +19,7 @@ func newAlarm() *alarm { return &alarm{rung: parallel.NewSignal()} }
 func (a *alarm) ring() { a.rung.Send() }
 
 // set asks for a pass no later than t, unless t is zero.
-func (a *alarm) set(t time.Time) {
-	if !t.IsZero() && (a.due.IsZero() || t.Before(a.due)) {
-		a.due = t
-	}
-}
+func (a *alarm) set(t time.Time) { a.due = parallel.Earliest(a.due, t) }
 
 // clear forgets what was asked for, since a pass is about to begin.
 func (a *alarm) clear() {

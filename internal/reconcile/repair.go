@@ -72,7 +72,7 @@ func (l *looping) restAndRepair(ctx context.Context, last *Report, inOrder *bund
 		}
 		l.alarm.set(began.Add(repairsUnrecorded))
 		// Edits that come faster than this are repaired together.
-		sleep(ctx, pauseAfter(time.Since(began)))
+		_ = parallel.Sleep(ctx, pauseAfter(time.Since(began)))
 	}
 	return ctx.Err() == nil
 }
@@ -82,14 +82,7 @@ func (l *looping) restAndRepair(ctx context.Context, last *Report, inOrder *bund
 func (l *looping) pauseInStorm(ctx context.Context, last *pass) {
 	onlyRepairs := !slices.ContainsFunc(last.events, func(e result.Event) bool { return !e.Repair })
 	if last.report.Wrote && onlyRepairs && l.edits.count() >= stormEdits {
-		sleep(ctx, pauseAfter(last.report.Took))
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
+		_ = parallel.Sleep(ctx, pauseAfter(last.report.Took))
 	}
 }
 

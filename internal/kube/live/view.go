@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 )
 
 // pollInterval is how often we look at what we have no right to watch.
@@ -59,9 +60,7 @@ func (v *View) Wake() { v.wake() }
 func (v *View) WakeAt(t time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if !t.IsZero() && (v.due.IsZero() || t.Before(v.due)) {
-		v.due = t
-	}
+	v.due = parallel.Earliest(v.due, t)
 }
 
 // Begin starts a pass. Lookups expire only here, so that a pass sees each object one way.

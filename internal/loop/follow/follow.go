@@ -104,7 +104,7 @@ func Run(ctx context.Context, c *cluster.Cluster, opts Options, enforce func(ren
 		if !f.busy() {
 			idleAt = time.Now()
 		} else if until := idleAt.Add(gathering); time.Now().Before(until) {
-			f.wait(ctx, earliest(next, until))
+			f.wait(ctx, parallel.Earliest(next, until))
 			continue
 		}
 		if now := f.fingerprint(); now != last && err == nil {
@@ -143,13 +143,6 @@ func (f *follower) wait(ctx context.Context, until time.Time) {
 	}
 }
 
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
 // scan reads the units from the watches, and starts the renders that are due. It returns when to scan again at the latest.
 func (f *follower) scan(ctx context.Context) (next time.Time, err error) {
 	f.view.Begin()
@@ -174,7 +167,7 @@ func (f *follower) scan(ctx context.Context) (next time.Time, err error) {
 		if u.needsRender() {
 			due = append(due, u)
 		} else if u.running == nil {
-			next = earliest(next, u.retryAt)
+			next = parallel.Earliest(next, u.retryAt)
 		}
 	}
 	f.start(ctx, due)

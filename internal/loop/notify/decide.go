@@ -10,6 +10,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/result"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	"github.com/evenkeel-dev/evenkeel/internal/reconcile"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
@@ -151,7 +152,7 @@ func (o observation) decide(standing []string, now time.Time) (news []notices.No
 		switch {
 		case slices.Contains(after, t.key):
 		case now.Before(t.from):
-			next = earliest(next, t.from)
+			next = parallel.Earliest(next, t.from)
 		default:
 			after = slices.DeleteFunc(after, func(key string) bool { return isState(key) && isState(t.key) })
 			after = append(after, t.key)

@@ -196,21 +196,13 @@ func (n *Notifier) run(life, posts context.Context) {
 			retryAt = time.Now().Add(retryDelay())
 		}
 		if time.Now().Before(retryAt) || waiting {
-			next = earliest(next, retryAt)
+			next = parallel.Earliest(next, retryAt)
 		}
 		timer.Stop()
 		if !next.IsZero() {
 			timer.Reset(time.Until(next))
 		}
 	}
-}
-
-// earliest returns the earlier of two times. The zero time is never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // storeAll adds what is news to the records, and returns when there may be more.
@@ -221,7 +213,7 @@ func (n *Notifier) storeAll(ctx context.Context, bundles map[string]*followed) (
 		if cluster.Transient(err) {
 			return next, err // The others would each wait as long.
 		}
-		next = earliest(next, at)
+		next = parallel.Earliest(next, at)
 		errs = append(errs, err)
 	}
 	// One damaged record must not silence the other bundles.

@@ -93,7 +93,7 @@ func hasPrefix(p, prefix fieldpath.Path) bool {
 }
 
 // Entries returns the managedFields for the write that makes the moves. Unpark finishes them.
-func (t *Transfer) Entries() ([]metav1.ManagedFieldsEntry, error) {
+func (t *Transfer) Entries() []metav1.ManagedFieldsEntry {
 	entries := slices.Clone(t.entries)
 	for i, touched := range t.touched {
 		if touched.Empty() {
@@ -101,11 +101,9 @@ func (t *Transfer) Entries() ([]metav1.ManagedFieldsEntry, error) {
 		}
 		parked := &fieldpath.Set{}
 		*parked.Children.Descend(fieldpath.PathElement{FieldName: new(parkedName)}) = *touched
-		if err := setFields(&entries[i], t.owned[i].Union(parked)); err != nil {
-			return nil, err
-		}
+		entries[i] = withSet(entries[i], t.owned[i].Union(parked))
 	}
-	return entries, nil
+	return entries
 }
 
 // Parked reports whether an entry has fields that Unpark must put in place.
@@ -114,19 +112,12 @@ func Parked(e metav1.ManagedFieldsEntry) bool {
 }
 
 // Unpark returns an entry with the ownership that a Transfer meant it to have.
-func Unpark(e metav1.ManagedFieldsEntry) (metav1.ManagedFieldsEntry, error) {
+func Unpark(e metav1.ManagedFieldsEntry) metav1.ManagedFieldsEntry {
 	if !Parked(e) {
-		return e, nil
+		return e
 	}
 	set, _ := setOf(e)
 	lot := fieldpath.PathElement{FieldName: new(parkedName)}
 	rest := set.RecursiveDifference(fieldpath.NewSet(fieldpath.Path{lot}))
-	err := setFields(&e, rest.Union(set.WithPrefix(lot)))
-	return e, err
-}
-
-func setFields(e *metav1.ManagedFieldsEntry, set *fieldpath.Set) error {
-	raw, err := set.ToJSON()
-	e.FieldsV1 = metav1.NewFieldsV1(string(raw))
-	return err
+	return withSet(e, rest.Union(set.WithPrefix(lot)))
 }

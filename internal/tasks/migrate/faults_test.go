@@ -18,6 +18,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/test/kube"
 	"github.com/evenkeel-dev/evenkeel/test/proxy"
 	"github.com/evenkeel-dev/evenkeel/test/widgets"
@@ -136,7 +137,7 @@ func TestConcurrentWriters(t *testing.T) {
 				return
 			}
 			last.Store(n)
-			_ = sleep(t.Context(), drainTime)
+			_ = parallel.Sleep(t.Context(), drainTime)
 		}
 	})
 	// Others change, delete and create objects between the list and the rewrite.

@@ -33,10 +33,7 @@ func relabel(entries []metav1.ManagedFieldsEntry, keeps func(version string) boo
 		if isOurs(e) {
 			continue
 		}
-		e, err := fields.Unpark(e)
-		if err != nil {
-			return nil, fmt.Errorf("managedFields of %s: %w", e.Manager, err)
-		}
+		e = fields.Unpark(e)
 		if !keeps(path.Base(e.APIVersion)) {
 			e.APIVersion = apiVersion
 		}

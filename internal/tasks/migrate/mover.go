@@ -105,11 +105,8 @@ func (m *mover) read(ctx context.Context, conn *connection, o *metav1.PartialObj
 }
 
 func (m *mover) write(ctx context.Context, conn *connection, o *metav1.PartialObjectMetadata, c *carried, owners *fields.Transfer, options metav1.PatchOptions) error {
-	entries, err := owners.Entries()
-	if err != nil {
-		return err
-	}
 	changes := []change{set("/metadata/resourceVersion", o.ResourceVersion)}
+	entries := owners.Entries()
 	if len(entries) > 0 {
 		changes = append(changes, set("/metadata/managedFields", entries))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 )
 
 const (
@@ -28,7 +29,7 @@ func retryFaults(ctx context.Context, request func() error) error {
 	delay := faultBackoff.DelayFunc()
 	for tries := 1; ; tries++ {
 		err := request()
-		if !isFault(err) || tries == maxTries || time.Since(start) > maxTryingTime || sleep(ctx, delay()) != nil {
+		if !isFault(err) || tries == maxTries || time.Since(start) > maxTryingTime || parallel.Sleep(ctx, delay()) != nil {
 			return err
 		}
 	}
@@ -41,13 +42,4 @@ func isFault(err error) bool {
 		return false
 	}
 	return cluster.Transient(err) || errors.Is(err, errReconnected)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 )
 
 // drainTime is how long a server gives requests in flight to finish on the
@@ -76,7 +77,7 @@ func newRewriter(pool connections, version string, keeps func(string) bool, prog
 // of objects. Others may write through a server that still stores the old version.
 // It goes on from the last of the checkpoints, and adds to them.
 func (w *rewriter) untilQuiet(ctx context.Context, points checkpoints) (int, error) {
-	if err := sleep(ctx, drainTime); err != nil {
+	if err := parallel.Sleep(ctx, drainTime); err != nil {
 		return 0, err
 	}
 	w.checkpoints = &points
@@ -217,7 +218,7 @@ func (w *rewriter) retry(ctx context.Context, conn *connection, o *metav1.Partia
 		default:
 			return err
 		}
-		if err := sleep(ctx, delay); err != nil {
+		if err := parallel.Sleep(ctx, delay); err != nil {
 			return err
 		}
 		err = w.refresh(ctx, conn, o)

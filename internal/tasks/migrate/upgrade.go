@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 )
 
 // upgrade is a migration towards an incoming CRD: the work of a task.
@@ -66,7 +67,7 @@ func (u *upgrade) rehearse(ctx context.Context, r *route) error {
 		}
 		// Discovery shows a new version, but not a new schema.
 		if r.live.has(r.target) {
-			if err := sleep(ctx, drainTime); err != nil {
+			if err := parallel.Sleep(ctx, drainTime); err != nil {
 				return err
 			}
 		}
