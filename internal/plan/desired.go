@@ -48,9 +48,8 @@ type kindInfo struct {
 
 // wanted is one object of git, ready to compare.
 type wanted struct {
-	id object.ID
-	// bundle is the name of the one that has it.
-	bundle      string
+	id          object.ID
+	bundleName  string
 	kindVersion string
 	object      *bundle.Object
 	digest      string
@@ -89,7 +88,7 @@ func (p *pass) resolve(ctx context.Context) error {
 			namespaced[gvk] = object.StringAt(crd.Object, "spec", "scope") != "Cluster"
 		}
 	}
-	if d.namespaced == nil || !maps.Equal(namespaced, d.namespaced) {
+	if d.objects == nil || !maps.Equal(namespaced, d.namespaced) {
 		d.place(namespaced)
 	}
 	p.objects = d.objects
@@ -196,7 +195,7 @@ func (p *pass) order(ctx context.Context, objects []bundle.Object) (*order.Graph
 // identify returns an object that will not be compared.
 func (p *pass) identify(o *bundle.Object) *wanted {
 	return &wanted{
-		id: o.ID(), bundle: p.name, kindVersion: o.GroupVersionKind().Version, object: o,
+		id: o.ID(), bundleName: p.name, kindVersion: o.GroupVersionKind().Version, object: o,
 		restraint: restraintOf(p.Bundle, o.Unstructured),
 	}
 }

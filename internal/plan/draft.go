@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/kube/write"
@@ -17,7 +16,7 @@ type draft struct {
 	record
 	sharing
 	job Job
-	// toSend is nil until request is called.
+	// toSend is nil until it is needed: see request.
 	toSend *write.Request
 	// refused is a request that the server has refused in a dry run.
 	refused *write.Request
@@ -41,28 +40,27 @@ type draft struct {
 	startup *startup
 }
 
-// These stand in for what a draft does not have. They are never changed.
-var (
-	noObject = new(bundle.Object)
-	noEntry  = new(inventory.Entry)
-)
+// noEntry stands in for the entry of an object that has none. Like any other, it is shared.
+var noEntry = new(inventory.Entry)
 
 // draftOf begins every draft, so that none lacks an object or an entry.
 func draftOf(s Step) *draft {
-	s.Object = cmp.Or(s.Object, noObject)
+	if s.Object == nil {
+		s.Object = new(bundle.Object)
+	}
 	return &draft{Step: s, record: record{entry: noEntry}}
 }
 
-// request returns the request that would apply the object, to be read or changed.
-// At first it sends all that git has.
+// request returns the request that would apply an object of git, to be read or changed.
+// Unless one has been set, it makes one that sends all that git has.
 func (d *draft) request() *write.Request {
 	if d.toSend == nil {
-		d.toSend = &write.Request{Bundle: d.wanted.bundle, Resource: d.Resource, Content: d.wanted.object.Object}
+		d.toSend = &write.Request{Bundle: d.wanted.bundleName, Resource: d.Resource, Content: d.wanted.object.Object}
 	}
 	return d.toSend
 }
 
-// clone returns a copy that later changes to the draft do not reach.
+// clone returns a copy with a request of its own. What else the two share is replaced, never changed.
 func (d *draft) clone() draft {
 	c := *d
 	if d.toSend != nil {

@@ -107,8 +107,8 @@ const (
 // Step is the decision about one object or task.
 type Step struct {
 	live.Ref
-	// Object is git's, normalised. It is empty for a prune and for a task, and never nil.
-	// Plans share it, so it must not be changed.
+	// Object is git's, normalised. Plans share it, so it must not be changed.
+	// For a prune or a task it has no content, but is not nil.
 	Object *bundle.Object
 	// Live is the metadata that the decision rests on, if the object exists.
 	Live *metav1.ObjectMeta

@@ -155,6 +155,36 @@ func TestPlanningLeavesTheEntriesAsTheyAre(t *testing.T) {
 	}
 }
 
+func TestEachStepNamesOnlyItsOwnFile(t *testing.T) {
+	crd := func(kind, version string) string {
+		return fmt.Sprintf(`---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[1]ss.files.example.com}
+spec:
+  group: files.example.com
+  scope: Namespaced
+  names: {kind: %[1]s, plural: %[1]ss}
+  versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+`, kind, version)
+	}
+	s := newSite(t, "files", crd("left", "v2")+crd("right", "v2"))
+	for i, kind := range []string{"left", "right"} {
+		s.Apply("evenkeel/app", crd(kind, "v1"))
+		s.input.Bundle.Objects[i].Origin.File = kind + "s.yaml"
+	}
+	s.input.Inventory.Set(&inventory.Entry{ID: object.NewID(object.ConfigMap, "files", "gone"), Version: "v1", UID: "1"})
+
+	p := s.plan(Converge)
+	var got []string
+	for _, step := range slices.Concat(p.Tasks, p.Prunes) {
+		got = append(got, step.ID.Name+" "+step.Object.Origin.File)
+	}
+	if want := []string{"lefts.files.example.com lefts.yaml", "rights.files.example.com rights.yaml", "gone "}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestAssistPlansNoApply(t *testing.T) {
 	s := newSite(t, "assist", mixedObjects)
 	p := s.plan(Assist)

@@ -22,7 +22,8 @@ type record struct {
 	predicted *unstructured.Unstructured
 }
 
-// amend gives the record a copy of its entry, and returns that to be changed.
+// amend gives the record a copy of its entry, and returns that to be changed
+// until the next call.
 func (r *record) amend() *inventory.Entry {
 	r.entry = new(*r.entry)
 	return r.entry
@@ -62,7 +63,7 @@ func (r *record) ownedDigest(meta *metav1.ObjectMeta) string {
 	return r.wanted.key.Digest(struct {
 		Set                 string
 		Labels, Annotations map[string]string
-	}{fields.AppliedSet(meta.ManagedFields, object.Manager(r.wanted.bundle)), labels, annotations})
+	}{fields.AppliedSet(meta.ManagedFields, object.Manager(r.wanted.bundleName)), labels, annotations})
 }
 
 // inSync returns the entry of an object that is known to be as git wants it.
@@ -106,7 +107,7 @@ func (w *Write) Entry(stored *unstructured.Unstructured, meta *metav1.ObjectMeta
 	e := r.inSync(meta)
 	e.Atomic = nil
 	if !object.Builtin(w.Resource.Group) {
-		for _, path := range fields.AtomicMaps(w.Content, meta.ManagedFields, object.Manager(r.wanted.bundle)) {
+		for _, path := range fields.AtomicMaps(w.Content, meta.ManagedFields, object.Manager(r.wanted.bundleName)) {
 			e.Atomic = append(e.Atomic, r.pathKey(path))
 		}
 	}
@@ -191,7 +192,7 @@ func announce(s *Step, inv *inventory.Inventory) *inventory.Entry {
 		ID: s.ID, Version: next.Version, Rank: next.Rank, Digest: e.Digest, Fights: e.Fights, Masked: s.Masked,
 		Replacement: next.Replacement, Scaled: next.Scaled,
 	}
-	// So it is for a new object, and a first sync has as many of those as of all.
+	// For a new object the two are equal, so a first sync needs only one entry for each.
 	if reflect.DeepEqual(announced, next) {
 		return next
 	}

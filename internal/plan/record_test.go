@@ -34,7 +34,7 @@ func TestCleared(t *testing.T) {
 			UID: "a", ResourceVersion: "1", Generation: c.generation,
 			Labels: map[string]string{"tier": "web"}, ManagedFields: owning(`{"f:spec":{}}`),
 		}
-		r := &record{entry: noEntry, wanted: &wanted{bundle: "app", object: &bundle.Object{Unstructured: git}}}
+		r := &record{entry: noEntry, wanted: &wanted{bundleName: "app", object: &bundle.Object{Unstructured: git}}}
 		r.entry = r.inSync(meta)
 		meta.ResourceVersion = "2"
 		c.change(meta)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
 	"github.com/evenkeel-dev/evenkeel/internal/state/inventory"
@@ -98,7 +99,7 @@ func (p *pass) addMigration(crd *draft, m migration, rest []*draft, leads bool) 
 		}
 	}
 	step := p.addTask(t, crd.version)
-	step.Object.Origin = crd.Object.Origin
+	step.Object = &bundle.Object{Origin: crd.Object.Origin}
 	step.plannedAt = m.at
 	step.migration = &m.Result
 	if t.Refusal != nil {

@@ -2,7 +2,6 @@ package render
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
@@ -18,11 +17,11 @@ func omit(b *bundle.Bundle, o bundle.Object, policy policy) bool {
 	// A chart's own hooks stay, since its render is that of helm template.
 	case h.Omitted() && h.Dialect != bundle.Helm && (b.Unit != nil || !policy.passesHooks()):
 		why = h.Omission()
-		b.Warnings = append(slices.Clip(b.Warnings), fmt.Sprintf("%s: %s is left out: %s", o.Origin, o.ID(), why))
+		b.Warnings = append(b.Warnings, fmt.Sprintf("%s: %s is left out: %s", o.Origin, o.ID(), why))
 	default:
 		return false
 	}
-	b.Omitted = append(slices.Clip(b.Omitted), bundle.Omitted{Object: o, Why: why})
+	b.Omitted = append(b.Omitted, bundle.Omitted{Object: o, Why: why})
 	return true
 }
 

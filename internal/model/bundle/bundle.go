@@ -117,8 +117,9 @@ type Object struct {
 	Masked *unstructured.Unstructured
 }
 
-// Revise returns the objects that revise keeps, as it returns them. Until one is dropped or gets
-// other content, the result shares its memory with objects, so neither may be changed in place.
+// Revise returns the objects that revise keeps. That must return an object as it is, or with new
+// content, as InNamespace does. The result may share its memory with objects, so neither may be
+// changed in place.
 func Revise(objects []Object, revise func(Object) (_ Object, keep bool)) []Object {
 	revised := objects[:0:0]
 	shared := true
