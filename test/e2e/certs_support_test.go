@@ -88,7 +88,8 @@ func certsDeny(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: certsAnswer}}
+	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: certsAnswer}}
+	review.Request = nil
 	_ = json.NewEncoder(w).Encode(review)
 }
 

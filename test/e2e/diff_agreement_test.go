@@ -89,7 +89,9 @@ func TestDiffAgreesWithSyncOnRandomHistories(t *testing.T) {
 						at := random.IntN(len(v.choices))
 						chosen[i][at] = pick(v.choices[at])
 					}
-					if roll, edit := random.IntN(12), pick(v.edits); roll < 4 && e.Exists(v.ref) {
+					roll = random.IntN(12)
+					edit := pick(v.edits)
+					if roll < 4 && e.Exists(v.ref) {
 						t.Logf("step %d: a rival changes %s (roll %d): %s", step, v.ref, roll, edit)
 						if roll == 0 {
 							e.Delete(v.ref)

@@ -264,7 +264,8 @@ func TestNeighboursFluxHandover(t *testing.T) {
 		}
 
 		e.Sync("--path=apps", "--adopt").Exit(2).Says("holds the variable ${DB}").Wrote(0)
-		expandingEnv(e).Env = append(e.Env, "EVENKEEL_EXPAND=true", "EVENKEEL_PATH=cluster", "EVENKEEL_NAMESPACE="+e.Namespace, "EVENKEEL_ALLOW_HOST="+charts.Host)
+		expandingEnv(e)
+		e.Env = append(e.Env, "EVENKEEL_NAMESPACE="+e.Namespace, "EVENKEEL_ALLOW_HOST="+charts.Host)
 		e.Sync("--adopt").Exit(2).Wrote(0).Obey(3)
 		e.Sync("--adopt").Exit(0)
 		wantPods()

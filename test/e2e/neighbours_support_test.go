@@ -82,7 +82,8 @@ func serve(e *env, name, path string, variables []string, args ...string) {
 		default:
 		}
 		process.Kill()
-		if text := log.String(); e.T.Failed() {
+		if e.T.Failed() {
+			text := log.String()
 			e.T.Logf("%s:\n%s", name, text[max(0, len(text)-3000):])
 		}
 	})
@@ -155,7 +156,8 @@ func startArgoCD(e *env, settings string) (authorities string) {
 {apiVersion: argoproj.io/v1alpha1, kind: AppProject, metadata: {name: default}, spec: {sourceRepos: ['*'],
   destinations: [{server: '*', namespace: '*'}], clusterResourceWhitelist: [{group: '*', kind: '*'}]}}
 `)
-	cache, repoServer := e.FreeAddress(), e.FreeAddress()
+	cache := e.FreeAddress()
+	repoServer := e.FreeAddress()
 	authorities = e.T.TempDir()
 	// The path of a socket must be short.
 	sockets, err := os.MkdirTemp("", "argo")

@@ -77,7 +77,8 @@ func TestReplicasDivideTheBundles(t *testing.T) {
 		e.Eventually("a replica watches "+want, func() bool { return r.lastSelector() == want })
 		e.enforces(r.bundles()[0]+"-0", "1")
 	}
-	if builds, err := os.ReadDir(filepath.Join(second.cache, "kustomize")); len(builds) != 3 {
+	builds, err := os.ReadDir(filepath.Join(second.cache, "kustomize"))
+	if len(builds) != 3 {
 		t.Errorf("the second replica has built %d bundles (%v), want its own 3", len(builds), err)
 	}
 
