@@ -19,11 +19,17 @@ type diffEnv struct {
 
 func diffEnvOn(e *env) diffEnv {
 	e.T.Helper()
+	return diffEnvWithRules(e, `[{apiGroups: ["*"], resources: ["*"], verbs: [get, list]}]`)
+}
+
+// diffEnvWithRules gives the reader just these rules, which must let it list ConfigMaps.
+func diffEnvWithRules(e *env, rules string) diffEnv {
+	e.T.Helper()
 	e.Apply("admin", `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: $NS-reader}
-rules: [{apiGroups: ["*"], resources: ["*"], verbs: [get, list]}]
+rules: `+rules+`
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -6,9 +6,6 @@ import (
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 
 	"github.com/evenkeel-dev/evenkeel/test/kubelet"
 	"github.com/evenkeel-dev/evenkeel/test/proxy"
@@ -18,18 +15,6 @@ const imagePath = ".spec.template.spec.containers[?(@.name=='main')].image"
 
 func setImage(image string) string {
 	return `{spec: {template: {spec: {containers: [{name: main, image: "` + image + `"}]}}}}`
-}
-
-// create makes objects as a manager that does not use server-side apply.
-func (e *env) create(manager, resource, text string) {
-	e.T.Helper()
-	for _, u := range e.Parse(text) {
-		gvr := schema.FromAPIVersionAndKind(u.GetAPIVersion(), "").GroupVersion().WithResource(resource)
-		_, err := dynamic.NewForConfigOrDie(e.CP.Config).Resource(gvr).Namespace(e.Namespace).Create(e.T.Context(), u, metav1.CreateOptions{FieldManager: manager})
-		if err != nil {
-			e.T.Fatal(err)
-		}
-	}
 }
 
 func TestDriftBenignAndReal(t *testing.T) {
@@ -115,8 +100,8 @@ func TestDroppedKeysGo(t *testing.T) {
 	e := newEnv(t)
 	both := "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {one: a, two: b}}"
 	probed := deploymentYAML("web", "web:1") + "        livenessProbe: {tcpSocket: {port: 80}}\n"
-	e.create("kubectl-client-side-apply", "configmaps", both)
-	e.create("kubectl-client-side-apply", "deployments", strings.Replace(probed, "replicas: 1", "replicas: 2", 1)+"        env: [{name: BY_HAND, value: x}]\n")
+	createAs(e, "kubectl-client-side-apply", "configmaps", both)
+	createAs(e, "kubectl-client-side-apply", "deployments", strings.Replace(probed, "replicas: 1", "replicas: 2", 1)+"        env: [{name: BY_HAND, value: x}]\n")
 	e.Repo.Commit(files{
 		"a.yaml": both, "web.yaml": strings.Replace(probed, "  replicas: 1\n", "", 1),
 		"s.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {one: a, two: b}}",
@@ -265,7 +250,7 @@ func TestAdopt(t *testing.T) {
 	e := newEnv(t)
 	e.Apply("kustomize-controller", withMetadata(deploymentYAML("web", "web:1"), "labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux}"))
 	e.Apply("argocd-controller", crdYAML(false))
-	e.create("helm", "configmaps", annotated(configMapYAML("c0", "1"), "meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: $NS"))
+	createAs(e, "helm", "configmaps", annotated(configMapYAML("c0", "1"), "meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: $NS"))
 	e.Apply("evenkeel/other", withMetadata(configMapYAML("c1", "1"), "labels: {evenkeel.dev/bundle: other}"))
 	// Neither a copied tracking id nor a chart's labels prove anything.
 	e.Apply("someone", withMetadata(annotated(configMapYAML("c2", "1"), `argocd.argoproj.io/tracking-id: "shop:/ConfigMap:$NS/another"`),

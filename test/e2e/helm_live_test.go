@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/evenkeel-dev/evenkeel/test/kubelet"
@@ -16,24 +15,17 @@ func helmLiveChart(e *env, more string) {
 	})
 }
 
-func helmRan(c *command, want string) {
-	c.e.T.Helper()
-	if got := strings.Join(helmJobsCreated(c), " "); got != want {
-		c.e.T.Errorf("%s ran %q, want %q", c, got, want)
-	}
-}
-
 func TestHelmLostInventoryIsAnUpgrade(t *testing.T) {
 	e := newEnv(t)
 	e.Apply("someone", configMapYAML("base", "there"))
 	// This chart has no objects to show until its lookup is answered.
 	helmLiveChart(e, helmObject("Secret", "db", "p: "+helmRandom,
 		`base: {{ lookup "v1" "ConfigMap" .Release.Namespace "base" | dig "data" "value" "" | required "no base" }}`))
-	helmRan(e.Sync().Exit(0), "seed")
+	wantJobs(e.Sync().Exit(0), "seed")
 	password := helmSecretValue(e, "Secret/db", "p")
 
 	e.Delete("ConfigMap/$STATE/evenkeel-inventory-app")
-	helmRan(e.Sync().Exit(0), "migrate")
+	wantJobs(e.Sync().Exit(0), "migrate")
 	e.WantField("ConfigMap/a", ".data.is", "true-2")
 	if helmSecretValue(e, "Secret/db", "p") != password {
 		t.Error("the password changed")
@@ -62,7 +54,7 @@ func TestHelmRenamedBundleKeepsItsRelease(t *testing.T) {
 				e.Sync(renamed...).Exit(2).Says("belongs to bundle app").Wrote(0)
 			}
 			helmWritesNothing(e.Diff(append(renamed, "--adopt")...).Exit(1).Prints("pre-upgrade").Omits("pre-install", password))
-			helmRan(e.Sync(append(renamed, "--adopt")...).Exit(0).Omits(password), "migrate")
+			wantJobs(e.Sync(append(renamed, "--adopt")...).Exit(0).Omits(password), "migrate")
 			e.WantField("ConfigMap/a", ".data.is", c.revision)
 
 			e.Delete(helmStore)
@@ -99,7 +91,7 @@ func TestHelmTakeoverIsAnUpgrade(t *testing.T) {
   name: sh.helm.release.v1.app.v7, labels: {owner: helm, name: app, status: deployed, version: "7"}}}`)
 			e.Apply(c.manager, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: a, %s}, data: {is: theirs}}", c.marks))
 			e.Sync().Exit(2).Says("--adopt").Wrote(0)
-			helmRan(e.Sync("--adopt").Exit(0), "migrate")
+			wantJobs(e.Sync("--adopt").Exit(0), "migrate")
 			e.WantField("ConfigMap/a", ".data.is", c.revision)
 			helmWritesNothing(e.Sync().Exit(0))
 		})
@@ -112,7 +104,7 @@ func TestHelmRefusedTakeoverOfAReleaseThatThenGoes(t *testing.T) {
 	e.Apply("argocd-controller", configMapYAML("a", "x"))
 	e.Sync().Exit(2).Wrote(0)
 	e.Delete("ConfigMap/a")
-	helmRan(e.Sync().Exit(0), "seed")
+	wantJobs(e.Sync().Exit(0), "seed")
 }
 
 func TestHelmInstallAmongExistingObjects(t *testing.T) {
@@ -123,10 +115,10 @@ func TestHelmInstallAmongExistingObjects(t *testing.T) {
 	e.Kubelet.SetImage(e.Namespace, "slow", kubelet.Unready)
 	killed := e.Start(e.Args("sync")...)
 	e.Await("Job/slow")
-	helmRan(killed.Stop(), "seed slow")
+	wantJobs(killed.Stop(), "seed", "slow")
 
 	// Its objects are live now, and it is still the install.
 	helmEndHook(e)
-	helmRan(e.Sync().Exit(0).Says("post-install hooks finished"), "")
+	wantJobs(e.Sync().Exit(0).Says("post-install hooks finished"))
 	e.WantField("ConfigMap/a", ".data.is", "false-1")
 }

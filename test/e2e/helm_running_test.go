@@ -95,7 +95,7 @@ func TestHelmTakeoverWaitsForAnothersHook(t *testing.T) {
 	e.Apply("argocd-controller", configMapYAML("app", "1")+hook)
 	e.Sync("--adopt", "--timeout=1ms").Exit(1).Says(leftToFinish).Wrote(0)
 	helmEndHook(e)
-	helmRan(e.Sync("--adopt").Exit(0), "slow")
+	wantJobs(e.Sync("--adopt").Exit(0), "slow")
 }
 
 func TestHelmHookThatNeverEnds(t *testing.T) {

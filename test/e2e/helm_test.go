@@ -32,11 +32,7 @@ func helmObject(kind, name string, data ...string) string {
 
 func helmSecretValue(e *env, ref, key string) string {
 	e.T.Helper()
-	text, err := base64.StdEncoding.DecodeString(e.Field(ref, ".data."+key))
-	if err != nil || len(text) == 0 {
-		e.T.Fatalf("%s has no %s", ref, key)
-	}
-	return string(text)
+	return string(storedBytes(e, ref, ".data."+key))
 }
 
 // helmWritesNothing also counts evenkeel's own state, apart from its Lease.

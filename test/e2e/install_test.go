@@ -21,31 +21,24 @@ import (
 	"github.com/evenkeel-dev/evenkeel/test/kube"
 )
 
-func installMust(e *env, err error) {
-	e.T.Helper()
-	if err != nil {
-		e.T.Fatal(err)
-	}
-}
-
 // installBuild builds a user's kustomization that has manifests/ beside it. The
 // suffix keeps the tests' ClusterRoleBindings apart.
 func installBuild(e *env, kustomization string) string {
 	e.T.Helper()
 	dir := e.T.TempDir()
-	installMust(e, os.CopyFS(dir, os.DirFS("testdata/install")))
-	installMust(e, os.CopyFS(filepath.Join(dir, "manifests"), os.DirFS(filepath.Join(checkout, "manifests"))))
+	e.must(os.CopyFS(dir, os.DirFS("testdata/install")))
+	e.must(os.CopyFS(filepath.Join(dir, "manifests"), os.DirFS(filepath.Join(checkout, "manifests"))))
 	kustomization = e.Expand("namespace: $NS\nnameSuffix: -$NS\n" + kustomization)
-	installMust(e, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o644))
+	e.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o644))
 	return installKustomize(e, dir)
 }
 
 func installKustomize(e *env, dir string) string {
 	e.T.Helper()
 	objects, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
-	installMust(e, err)
+	e.must(err)
 	text, err := objects.AsYaml()
-	installMust(e, err)
+	e.must(err)
 	return string(text)
 }
 
@@ -76,7 +69,7 @@ func installPod(e *env, workload string) (corev1.PodSpec, corev1.Container) {
 	e.Apply("test", pod)
 
 	var spec corev1.PodSpec
-	installMust(e, json.Unmarshal([]byte(text), &spec))
+	e.must(json.Unmarshal([]byte(text), &spec))
 	c := spec.Containers[len(spec.Containers)-1]
 	if c.Name != "evenkeel" || !*c.SecurityContext.ReadOnlyRootFilesystem || len(c.Resources.Requests) != 2 {
 		e.T.Fatalf("want evenkeel last, with a read-only root and requests; got %+v", c)
@@ -104,7 +97,7 @@ func installStart(e *env, workload string) *command {
 	e.User = e.CP.ServiceAccount(e.T, e.Namespace, spec.ServiceAccountName)
 	var settings map[string]string
 	if from := c.EnvFrom[0].ConfigMapRef; e.Exists("ConfigMap/"+from.Name) || from.Optional == nil || !*from.Optional {
-		installMust(e, json.Unmarshal([]byte(e.Field("ConfigMap/"+from.Name, ".data")), &settings))
+		e.must(json.Unmarshal([]byte(e.Field("ConfigMap/"+from.Name, ".data")), &settings))
 	}
 	for key, value := range settings {
 		e.Env = append(e.Env, key+"="+value)
@@ -255,13 +248,13 @@ func TestInstallArgoCDPlugin(t *testing.T) {
 	var plugin struct {
 		Spec struct{ Generate struct{ Args []string } }
 	}
-	installMust(e, yaml.Unmarshal([]byte(e.Field("ConfigMap/"+volume.ConfigMap.Name, `.data.plugin\.yaml`)), &plugin))
+	e.must(yaml.Unmarshal([]byte(e.Field("ConfigMap/"+volume.ConfigMap.Name, `.data.plugin\.yaml`)), &plugin))
 
 	// Argo CD runs the plugin in a copy of the application's directory, with no cluster.
 	generate := func(dir string) *command {
 		app := *e
 		app.Home = filepath.Join(t.TempDir(), "app")
-		installMust(e, os.CopyFS(app.Home, os.DirFS(dir)))
+		e.must(os.CopyFS(app.Home, os.DirFS(dir)))
 		app.Env = []string{"KUBECONFIG=", "ARGOCD_APP_NAME=argocd_shop.eu", "ARGOCD_APP_NAMESPACE=destination",
 			"KUBE_VERSION=1.31.2", "KUBE_API_VERSIONS=v1,apps/v1,example.com/v1,example.com/v1/Widget"}
 		args := strings.ReplaceAll(strings.Join(plugin.Spec.Generate.Args, "\n"), "=/tmp", "="+e.Home)
@@ -270,7 +263,7 @@ func TestInstallArgoCDPlugin(t *testing.T) {
 	dir := func(content files) string {
 		repo := gitrepo.New(t)
 		repo.Write(content)
-		installMust(e, os.RemoveAll(filepath.Join(repo.Dir, ".git")))
+		e.must(os.RemoveAll(filepath.Join(repo.Dir, ".git")))
 		return repo.Dir
 	}
 
@@ -313,11 +306,11 @@ func TestInstallExampleNamesItsSource(t *testing.T) {
 func TestInstallAlertsAndDashboardUseRealMetrics(t *testing.T) {
 	e := newEnv(t)
 	sources, err := filepath.Glob(filepath.Join(checkout, "internal/loop/metrics/*.go"))
-	installMust(e, err)
+	e.must(err)
 	var declared []byte
 	for _, source := range sources {
 		text, err := os.ReadFile(source)
-		installMust(e, err)
+		e.must(err)
 		declared = append(declared, text...)
 	}
 	used := regexp.MustCompile(`evenkeel_\w+`).FindAllString(installKustomize(e, filepath.Join(checkout, "manifests/monitoring")), -1)

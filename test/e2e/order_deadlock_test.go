@@ -53,20 +53,12 @@ func orderInstallKinds(e *env, group string, kinds ...string) {
 func orderStall(e *env, deployment string, running bool) {
 	e.T.Helper()
 	then := metav1.NewTime(time.Now().Add(-time.Hour))
-	var pod string
-	e.Eventually(deployment+" has a pod", func() bool {
-		for _, u := range e.List("Pod") {
-			if u.GetLabels()["app"] == deployment {
-				pod = u.GetName()
-			}
-		}
-		return pod != ""
-	})
+	pod := e.podRef(deployment)
 	state := "{waiting: {reason: ContainerCreating}}"
 	if running {
 		state = fmt.Sprintf("{running: {startedAt: %q}}", then.Format(time.RFC3339))
 	}
-	e.PatchStatus("kubelet", "Pod/"+pod, fmt.Sprintf("{status: {startTime: %q, containerStatuses: [{name: main, state: %s}]}}", then.Format(time.RFC3339), state))
+	e.PatchStatus("kubelet", pod, fmt.Sprintf("{status: {startTime: %q, containerStatuses: [{name: main, state: %s}]}}", then.Format(time.RFC3339), state))
 	entries := e.Get("Deployment/" + deployment).GetManagedFields()
 	for i := range entries {
 		entries[i].Time = &then

@@ -4,8 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	admissionv1 "k8s.io/api/admission/v1"
-
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/kubelet"
 )
@@ -94,7 +92,7 @@ func TestOrderResourceWaitsForItsWebhook(t *testing.T) {
 	e.Get("ValidatingWebhookConfiguration/$NS") // An operator may not start without it.
 	e.Pods(kubelet.Ready)
 	sync.AwaitSays("failed calling webhook")
-	hook.serve(func(*admissionv1.AdmissionRequest) string { return "" })
+	hook.serve(orderAllow)
 	sync.Exit(0).Says("Widget/w created")
 }
 
@@ -108,12 +106,9 @@ func TestOrderKindThatTheOperatorCreates(t *testing.T) {
 
 func TestOrderNewFieldAndItsUseInOneCommit(t *testing.T) {
 	e := newEnv(t)
-	schema := func(properties string) string {
-		return strings.Replace(crdYAML(false), "x-kubernetes-preserve-unknown-fields: true", "properties: {"+properties+"}", 1)
-	}
-	e.Repo.Commit(files{"all.yaml": schema("a: {type: string}") + widgetYAML("w", "{a: x}")})
+	e.Repo.Commit(files{"all.yaml": schemaCRD("properties: {a: {type: string}}") + widgetYAML("w", "{a: x}")})
 	e.Sync().Exit(0)
-	e.Repo.Commit(files{"all.yaml": schema("a: {type: string}, b: {type: string}") + widgetYAML("w", "{a: x, b: z}")})
+	e.Repo.Commit(files{"all.yaml": schemaCRD("properties: {a: {type: string}, b: {type: string}}") + widgetYAML("w", "{a: x, b: z}")})
 	e.Sync().Exit(0)
 	e.WantField(widgetRef("w"), ".spec.b", "z")
 }

@@ -129,10 +129,7 @@ func TestStatusShowsThatARunningLoopsSourceFails(t *testing.T) {
 	e.Run().AwaitSays("msg=healthy")
 	awaitStatus := func(code int, phrase string) {
 		t.Helper()
-		e.Eventually("status says "+phrase, func() bool {
-			status := e.Evenkeel("status")
-			return status.Code() == code && hasPhrase(status.Stdout(), phrase)
-		})
+		e.AwaitStatus(code, phrase)
 		e.enforces("a", "1")
 	}
 	e.Repo.Commit(files{"evenkeel.yaml": "bundles: ["})

@@ -12,7 +12,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/apply"
 	"github.com/evenkeel-dev/evenkeel/diff"
 	"github.com/evenkeel-dev/evenkeel/render"
-	"github.com/evenkeel-dev/evenkeel/test/controlplane"
 	"github.com/evenkeel-dev/evenkeel/test/marker"
 )
 
@@ -20,25 +19,9 @@ func secretWith(name, value string) string {
 	return secretsYAML(name, "stringData: {key: "+strconv.Quote(value)+"}")
 }
 
-// readerOfAllButSecrets returns a user with the rights of manifests/read-only that these tests need.
-func readerOfAllButSecrets(e *env) (diffEnv, *controlplane.Identity) {
-	e.Apply("admin", `
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: $NS-reader}
-rules:
-- {apiGroups: [""], resources: [configmaps, namespaces, serviceaccounts, services, pods], verbs: [get, list]}
-- {apiGroups: [apps, batch, autoscaling], resources: ["*"], verbs: [get, list]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: $NS-reader}
-roleRef: {kind: ClusterRole, name: $NS-reader}
-subjects: [{kind: User, name: $NS-reader}]`)
-	d := diffEnv{e, e.CP.User(e.T, e.Namespace+"-reader")}
-	d.awaitRights(d.reader)
-	return d, d.reader
-}
+// readAllButSecrets are the rules of manifests/read-only that these tests need.
+const readAllButSecrets = `[{apiGroups: [""], resources: [configmaps, namespaces, serviceaccounts, services, pods], verbs: [get, list]},
+  {apiGroups: [apps, batch, autoscaling], resources: ["*"], verbs: [get, list]}]`
 
 // Each marker is in a Secret of one bundle, and in a random spelling in objects of
 // another. The server refuses some of those, and quotes the value.
@@ -46,7 +29,7 @@ func TestSecretCopiesAreNeverShown(t *testing.T) {
 	e := newEnv(t)
 	e.Bundle = ""
 	e.Env = []string{"EVENKEEL_LOG_LEVEL=debug", "EVENKEEL_ALLOW_MASS_PRUNE=true"}
-	d, reader := readerOfAllButSecrets(e)
+	d := diffEnvWithRules(e, readAllButSecrets)
 	r := rand.New(rand.NewPCG(1, 0))
 	sound := []string{
 		"{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {file: %s}}",
@@ -67,7 +50,7 @@ func TestSecretCopiesAreNeverShown(t *testing.T) {
 			homes += secretWith(fmt.Sprint("s", i), m.Value)
 			copies += "---\n" + fmt.Sprintf(places[i%len(places)], fmt.Sprint("c", i), strconv.Quote(spelt+" !")) + "\n"
 		}
-		e.Repo.Commit(files{"evenkeel.yaml": secretsConfig("copies", "homes"), "homes/a.yaml": homes, "copies/a.yaml": copies})
+		e.Repo.Commit(files{"evenkeel.yaml": configYAML("copies", "homes"), "homes/a.yaml": homes, "copies/a.yaml": copies})
 	}
 	search := func(what, text string) {
 		t.Helper()
@@ -94,7 +77,7 @@ func TestSecretCopiesAreNeverShown(t *testing.T) {
 	e.Repo.Tag("before")
 	e.Sync().Exit(0)
 	commit(sound)
-	searchAll(e.Diff().Exit(1), e.Diff("--base=before", "-o", "markdown").Exit(1), d.as(reader, "-o", "json").Exit(1))
+	searchAll(e.Diff().Exit(1), e.Diff("--base=before", "-o", "markdown").Exit(1), d.as(d.reader, "-o", "json").Exit(1))
 
 	commit(refused)
 	searchAll(e.Diff().Exit(2), e.Sync().Exit(2).Says("Invalid value"), e.Sync("-o", "json").Exit(2))
@@ -113,7 +96,7 @@ func TestSecretCopiesAreNeverShown(t *testing.T) {
 
 func TestSecretCopiesInADiff(t *testing.T) {
 	e := newEnv(t)
-	d, reader := readerOfAllButSecrets(e)
+	d := diffEnvWithRules(e, readAllButSecrets)
 	revision := func(n string) files {
 		password := "p@ss/word-" + n
 		key := "-----BEGIN KEY-----\nMIIEvQIBADANBgkq" + n + "\nhkiG9w0BAQEFAASC" + n + "\n-----END KEY-----\n"
@@ -136,9 +119,9 @@ func TestSecretCopiesInADiff(t *testing.T) {
 
 	// The reader cannot know the old values. Nor does git tell where they are once the copies go.
 	e.Repo.Commit(revision("2"))
-	d.as(reader).Exit(1).Omits(values...).Prints("image: web:1", "image: web:2", "(hidden) (old)")
+	d.as(d.reader).Exit(1).Omits(values...).Prints("image: web:1", "image: web:2", "(hidden) (old)")
 	e.Repo.Commit(files{"copies.yaml": configMapYAML("url", "elsewhere"), "web.yaml": deploymentYAML("web", "web:2")})
-	d.as(reader, "-o", "json").Exit(1).Omits(values...).Prints("prune", "image: web:1", "elsewhere")
+	d.as(d.reader, "-o", "json").Exit(1).Omits(values...).Prints("prune", "image: web:1", "elsewhere")
 
 	e.Patch("rival", "ConfigMap/key", "{data: {t0ken-as-key-1: nobody}}")
 	e.Evenkeel("status", "--fields").Omits(values...).Prints("by rival")

@@ -58,14 +58,6 @@ var secretsBroken = files{
 	"unnamed/a.yaml":             secretsYAML(`""`, "stringData: {key: HUSH-unnamed}"),
 }
 
-func secretsConfig(bundles ...string) string {
-	text := "apiVersion: evenkeel.dev/v1\nkind: Config\nbundles:\n"
-	for _, name := range bundles {
-		text += fmt.Sprintf("- {name: %[1]s, path: %[1]s, namespace: $NS}\n", name)
-	}
-	return text
-}
-
 // secretsSearch gathers all that evenkeel shows, to be searched once every key is known.
 type secretsSearch struct {
 	*env
@@ -140,7 +132,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	e.Patch("kubectl-client-side-apply", "Secret/by-kubectl", strings.ReplaceAll(`{stringData: {key: HUSH-old, dropped: HUSH-dropped}, metadata: {annotations: {
   kubectl.kubernetes.io/last-applied-configuration: '{"apiVersion":"v1","kind":"Secret","stringData":{"key":"HUSH-old","dropped":"HUSH-dropped"}}'}}}`, "HUSH", secretsMarker))
 	e.Repo.Write(secretsSound("1"))
-	e.Repo.Commit(files{"evenkeel.yaml": secretsConfig("app", "immutable"), "immutable/a.yaml": strings.Replace(secretsBroken["immutable/a.yaml"], "-2", "-1", 1)})
+	e.Repo.Commit(files{"evenkeel.yaml": configYAML("app", "immutable"), "immutable/a.yaml": strings.Replace(secretsBroken["immutable/a.yaml"], "-2", "-1", 1)})
 	e.Repo.Tag("before")
 	s.show(s.args("diff")...).Exit(1).Prints("Secret/by-kubectl")
 	s.show(s.args("sync")...).Exit(0).Says("Secret/plain created")
@@ -160,7 +152,7 @@ func TestSecretsAreNeverShown(t *testing.T) {
 	}
 	bundles = slices.Compact(bundles)
 	e.Repo.Write(secretsBroken)
-	e.Repo.Commit(files{"evenkeel.yaml": secretsConfig(bundles...)})
+	e.Repo.Commit(files{"evenkeel.yaml": configYAML(bundles...)})
 	s.diffs(2, "syntax")
 	for _, format := range []string{"text", "json"} {
 		s.show(s.args("sync", "-o", format)...).Exit(2).Prints(bundles...)

@@ -13,8 +13,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/test/widgets"
 )
 
-var quoted = strconv.Quote
-
 func TestSidecarBesideArgoCD(t *testing.T) {
 	cluster := newNeighbourlyEnv(t)
 	const app = appRef + "operator"
@@ -124,7 +122,7 @@ func TestThePluginTakesAnApplicationsSettings(t *testing.T) {
 		return e.Evenkeel("render", ".", "--argocd", "--cache-dir", t.TempDir())
 	}
 	values := func(name string) string {
-		return `ARGOCD_APP_PARAMETERS=[{"name":"values","array":[` + quoted(name) + `]}]`
+		return `ARGOCD_APP_PARAMETERS=[{"name":"values","array":[` + strconv.Quote(name) + `]}]`
 	}
 	for _, name := range []string{outside, "link.yaml", strings.Repeat("../", 20) + outside[1:]} {
 		render(values(name)).Exit(2).Says("is not in the Application's repository").Omits("stolen")

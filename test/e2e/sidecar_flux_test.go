@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -188,7 +189,7 @@ func TestSidecarBesideFlux(t *testing.T) {
 		flux.Publish(files{"operator/crd.yaml": key.Encrypt(e.T, "crd.yaml", e.Expand(newWidgets), "encrypted_regex: ^spec$")})
 		e.Apply("flux", kustomizationYAML("operator", "./operator", "decryption: {provider: sops, secretRef: {name: sops}}"))
 		e.Assist("sync").Exit(0).Says("is not covered", "is encrypted").Wrote(0)
-		e.Apply("flux", "{apiVersion: v1, kind: Secret, metadata: {name: sops}, stringData: {a.agekey: "+quoted(key.Text(e.T))+"}}\n")
+		e.Apply("flux", "{apiVersion: v1, kind: Secret, metadata: {name: sops}, stringData: {a.agekey: "+strconv.Quote(key.Text(e.T))+"}}\n")
 		e.Assist("sync").Exit(0).Says("migrated from v1alpha1 to v1").Omits("AGE-SECRET-KEY")
 	})
 }
