@@ -30,7 +30,7 @@ func TestAssistUnblocksFlux(t *testing.T) {
 	e.Diff("--assist").Exit(1).Prints("migrates 2 objects from v1alpha1 to v1").Wrote(0)
 	e.Sync("--assist").Exit(0).Says("migrated from v1alpha1 to v1")
 	e.Sync("--assist").Exit(0).Says("the neighbour has yet to apply").Wrote(0)
-	e.WantField(migrateCRD, ".spec.versions[*].name", "v1alpha1 v1")
+	e.WantField(widgetCRD, ".spec.versions[*].name", "v1alpha1 v1")
 	if e.Exists("ConfigMap/settings") {
 		t.Fatal("--assist created one of the bundle's objects")
 	}
@@ -40,7 +40,7 @@ func TestAssistUnblocksFlux(t *testing.T) {
 	migrateWantStored(e, "red", "v1", "size: l, colour: red")
 	migrateWantStored(e, "own", "v1", "size: s")
 	migrateWantSettled(e, "--assist")
-	e.WantField(migrateCRD, `.metadata.labels.evenkeel\.dev/bundle`, "")
+	e.WantField(widgetCRD, `.metadata.labels.evenkeel\.dev/bundle`, "")
 	assistInTurn(e, 10)
 }
 
@@ -98,14 +98,14 @@ func TestAssistDoesNotUndoANeighbourThatIsAhead(t *testing.T) {
 	e.Repo.Commit(files{"crd.yaml": both, "service.yaml": strings.Replace(migrateService, "operator-tls", "renamed-tls", 1)})
 	e.Apply("neighbour", both)
 	e.Eventually("evenkeel reacts", func() bool {
-		return e.Exists("Secret/renamed-tls") || e.Field(migrateCRD, ".metadata.generation") != "2"
+		return e.Exists("Secret/renamed-tls") || e.Field(widgetCRD, ".metadata.generation") != "2"
 	})
-	e.WantField(migrateCRD, ".metadata.generation", "2")
+	e.WantField(widgetCRD, ".metadata.generation", "2")
 	run.Stop().Exit(0)
 
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size")})
 	e.Run("--assist", "--interval=1h")
-	e.AwaitField(migrateCRD, ".status.storedVersions", `["v1"]`)
+	e.AwaitField(widgetCRD, ".status.storedVersions", `["v1"]`)
 }
 
 func TestAssistDoesNotMigrateToARevisionThatIsBehind(t *testing.T) {

@@ -47,7 +47,7 @@ func TestCertsRunAssistInjectsAsSoonAsAWebhookAppears(t *testing.T) {
 		appeared := time.Now()
 		e.Eventually("the CA is injected", func() bool { return certsTrusted(e) == 1 })
 		t.Logf("injected after %s", time.Since(appeared))
-		e.Delete(certsWebhookRef)
+		e.Delete(webhookRef)
 	}
 	e.Apply("kustomize-controller", certsWebhook)
 	flow := certsTraffic(e)
@@ -80,7 +80,7 @@ func TestCertsAssistDoesNotFightOverACABundle(t *testing.T) {
 	contested := func() bool { return strings.Contains(run.Stderr(), "is contested") }
 	for i := range 30 {
 		theirs := base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "the rival's CA %d", i))
-		e.Patch("rival", certsWebhookRef, `[{op: replace, path: /webhooks/0/clientConfig/caBundle, value: "`+theirs+`"}]`)
+		e.Patch("rival", webhookRef, `[{op: replace, path: /webhooks/0/clientConfig/caBundle, value: "`+theirs+`"}]`)
 		e.Eventually("evenkeel has answered", func() bool { return certsCABundle(e) != theirs || contested() })
 	}
 	run.Says("rival keeps changing it", "let only one of the two write that field").Stop()

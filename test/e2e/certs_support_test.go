@@ -43,8 +43,7 @@ webhooks:
     matchLabels: {example.com/ask: $NS}
   rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}]
 `
-	certsWebhookRef = "ValidatingWebhookConfiguration/$NS"
-	certsAnswer     = "the test's webhook was asked"
+	certsAnswer = "the test's webhook was asked"
 )
 
 func certsOperator() files {
@@ -57,7 +56,7 @@ func certsOperator() files {
 
 func certsLeaf(e *env) string { return e.Field("Secret/hook-tls", `.data.tls\.crt`) }
 func certsCABundle(e *env) string {
-	return e.Field(certsWebhookRef, ".webhooks[0].clientConfig.caBundle")
+	return e.Field(webhookRef, ".webhooks[0].clientConfig.caBundle")
 }
 
 func certsTrusted(e *env) int {

@@ -28,7 +28,7 @@ func TestCertsNoCallFailsThroughRenewalAndRotation(t *testing.T) {
 	e.Sync().Exit(0).Says("certificate renewed").Wrote(2)
 	flow()
 	certsWant(e, 1, 2)
-	e.WantField(certsWebhookRef, ".webhooks[0].clientConfig.caBundle", firstCA)
+	e.WantField(webhookRef, ".webhooks[0].clientConfig.caBundle", firstCA)
 
 	leaf := certsLeaf(e)
 	e.Evenkeel("certs", "rotate", "$NS/hook-tls").Exit(0)

@@ -18,10 +18,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/test/gitserver"
 )
 
-const (
-	pushSecret = "HUSH-push-secret"
-	webImage   = ".spec.template.spec.containers[0].image"
-)
+const pushSecret = "HUSH-push-secret"
 
 // Commit commits files as Ada, with a message.
 func (e *env) Commit(message string, changes files) string {

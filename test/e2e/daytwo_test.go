@@ -36,7 +36,7 @@ func TestABadCommitIsRolledBackAndThenFixed(t *testing.T) {
 
 	e.Evenkeel("rollback", "app", "--reason", "it crashes").Exit(0).Prints("pinned to " + good + ` "Launch the shop"`).Says("a running loop")
 	e.WantPhrases(chat.Await(notices.Unhealthy, notices.Recovered), "has recovered, and is pinned", good)
-	e.WantField("Deployment/web", webImage, "web:1")
+	e.WantField("Deployment/web", imagePath, "web:1")
 	e.Evenkeel("status").Exit(0).Prints("pinned", "healthy", "by "+e.User.Name, "it crashes", "Launch the shop")
 
 	run.Stop().Exit(0).Omits("HUSH")
@@ -44,7 +44,7 @@ func TestABadCommitIsRolledBackAndThenFixed(t *testing.T) {
 	fixed := pushed("Mend the checkout", "web:3")
 	e.Patch("kubectl-edit", "ConfigMap/settings", "{data: {value: edited}}")
 	e.AwaitField("ConfigMap/settings", ".data.value", "web:1")
-	e.WantField("Deployment/web", webImage, "web:1")
+	e.WantField("Deployment/web", imagePath, "web:1")
 
 	e.Evenkeel("resume", "app").Exit(0).Prints("follows git again")
 	e.AwaitHistory(
@@ -53,7 +53,7 @@ func TestABadCommitIsRolledBackAndThenFixed(t *testing.T) {
 		"rollback Launch the shop: synced, healthy",
 		"drift Launch the shop: repaired",
 		"git Mend the checkout: synced, healthy")
-	e.WantField("Deployment/web", webImage, "web:3")
+	e.WantField("Deployment/web", imagePath, "web:3")
 	e.AwaitStatus(0, fixed)
 	run.Stop().Exit(0)
 	chat.Await(notices.Unhealthy, notices.Recovered)

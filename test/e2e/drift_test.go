@@ -11,8 +11,6 @@ import (
 	"github.com/evenkeel-dev/evenkeel/test/proxy"
 )
 
-const imagePath = ".spec.template.spec.containers[?(@.name=='main')].image"
-
 func setImage(image string) string {
 	return `{spec: {template: {spec: {containers: [{name: main, image: "` + image + `"}]}}}}`
 }

@@ -29,7 +29,7 @@ type faultsStory struct {
 func newFaultsStory(e *env) *faultsStory {
 	e.T.Cleanup(func() {
 		// These would slow the later seeds' discovery and writes.
-		for _, ref := range []string{faultsCRD, faultsWebhook} {
+		for _, ref := range []string{widgetCRD, webhookRef} {
 			if e.Exists(ref) {
 				e.Delete(ref)
 			}
@@ -73,7 +73,7 @@ func (s *faultsStory) wantIntact(act faultsAct) faultsSnapshot {
 
 func (s *faultsStory) wantTrusted() {
 	s.T.Helper()
-	if !s.Exists(faultsWebhook) {
+	if !s.Exists(webhookRef) {
 		return
 	}
 	// A loop may be writing, so the two must be read as of one moment.
@@ -82,7 +82,7 @@ func (s *faultsStory) wantTrusted() {
 	s.Eventually("the certificate stays as it is", func() bool {
 		secret := s.Get("Secret/hook-tls")
 		data = secret.Object
-		caBundle = s.Field(faultsWebhook, ".webhooks[0].clientConfig.caBundle")
+		caBundle = s.Field(webhookRef, ".webhooks[0].clientConfig.caBundle")
 		return s.Get("Secret/hook-tls").GetResourceVersion() == secret.GetResourceVersion()
 	})
 	pair, err := tls.X509KeyPair(unbase64(object.StringAt(data, "data", "tls.crt")), unbase64(object.StringAt(data, "data", "tls.key")))
@@ -133,7 +133,7 @@ func (s *faultsStory) wantFinalState() {
 	s.T.Helper()
 	s.WantGone("Deployment/extra", "ConfigMap/extra", "Secret/extra", widgetRef("extra"), "ClusterRole/$NS", "Job/before")
 	s.WantField("ConfigMap/stranger", ".data.value", "1")
-	s.WantField(faultsCRD, ".status.storedVersions", `["v1"]`)
+	s.WantField(widgetCRD, ".status.storedVersions", `["v1"]`)
 	if got := s.CP.StoredVersions(s.T, s.Group, "widgets"); !maps.Equal(got, map[string]int{s.Group + "/v1": faultsWidgets + 1}) {
 		s.T.Errorf("etcd holds the Widgets as %v", got)
 	}
@@ -151,7 +151,7 @@ func (s *faultsStory) wantFinalState() {
 	if got := s.ReplicaSets("hook"); got != 2 {
 		s.T.Errorf("%d ReplicaSets, want one for the install and one for the rotation", got)
 	}
-	if got := s.legible(s.Field(faultsWebhook, ".webhooks[0].clientConfig.caBundle")); got != "<CA 2>\n" {
+	if got := s.legible(s.Field(webhookRef, ".webhooks[0].clientConfig.caBundle")); got != "<CA 2>\n" {
 		s.T.Errorf("caBundle is %q, want only the second CA that was ever seen", got)
 	}
 }

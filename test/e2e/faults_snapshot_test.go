@@ -90,7 +90,7 @@ func (s *faultsStory) snapshot() faultsSnapshot {
 // objects leaves out what the controllers make in their own time.
 func (s *faultsStory) objects() (all []unstructured.Unstructured) {
 	s.T.Helper()
-	for _, ref := range []string{faultsCRD, faultsWebhook, "ClusterRole/$NS"} {
+	for _, ref := range []string{widgetCRD, webhookRef, "ClusterRole/$NS"} {
 		if u := s.Lookup(ref); u != nil {
 			all = append(all, *u)
 		}
@@ -111,7 +111,7 @@ func (s *faultsStory) widgets() (all []unstructured.Unstructured) {
 	s.T.Helper()
 	s.Eventually("the Widgets can be read", func() bool {
 		// Discovery lags behind a CRD, so the version comes from the CRD itself.
-		version := s.Field(faultsCRD, ".spec.versions[?(@.storage==true)].name")
+		version := s.Field(widgetCRD, ".spec.versions[?(@.storage==true)].name")
 		if version == "" {
 			return true
 		}

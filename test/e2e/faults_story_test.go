@@ -7,12 +7,8 @@ import (
 	"github.com/evenkeel-dev/evenkeel/test/widgets"
 )
 
-const (
-	faultsCRD     = "CustomResourceDefinition/widgets.$GROUP"
-	faultsWebhook = "ValidatingWebhookConfiguration/$NS"
-	// faultsWidgets is how many Widgets the users make. A rewrite of so many has checkpoints.
-	faultsWidgets = 80
-)
+// faultsWidgets is how many Widgets the users make. A rewrite of so many has checkpoints.
+const faultsWidgets = 80
 
 const faultsAllowLoss = "--allow-data-loss=widgets.$GROUP"
 

@@ -14,6 +14,13 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 )
 
+const (
+	widgetCRD  = "CustomResourceDefinition/widgets.$GROUP"
+	webhookRef = "ValidatingWebhookConfiguration/$NS"
+	// imagePath is the image of a deploymentYAML or a jobYAML.
+	imagePath = ".spec.template.spec.containers[?(@.name=='main')].image"
+)
+
 // crdYAML returns a CRD for Widget in $GROUP whose status has conditions, or no status.
 func crdYAML(conditions bool) string {
 	text := `---

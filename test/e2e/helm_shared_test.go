@@ -5,8 +5,6 @@ import (
 	"testing"
 )
 
-const sharedCRD = "CustomResourceDefinition/widgets.$GROUP"
-
 // helmShipper returns a chart in the directory name, with a CRD at a version or none for "".
 // Each has labels of its own on the CRD, and asks for it to be pruned.
 func helmShipper(name, version string) files {
@@ -29,8 +27,8 @@ func helmShipperArgs(e *env, verb, name string, flags ...string) []string {
 
 func wantCRD(e *env, owner, version string) {
 	e.T.Helper()
-	e.WantField(sharedCRD, `.metadata.labels.evenkeel\.dev/bundle`, owner)
-	e.WantField(sharedCRD, ".status.storedVersions", `["`+version+`"]`)
+	e.WantField(widgetCRD, `.metadata.labels.evenkeel\.dev/bundle`, owner)
+	e.WantField(widgetCRD, ".status.storedVersions", `["`+version+`"]`)
 }
 
 func TestHelmSubchartsShareACRD(t *testing.T) {
@@ -79,8 +77,8 @@ func TestHelmBundlesOfOneConfigShareACRD(t *testing.T) {
 
 	// The second bundle needs no help from the first.
 	e.Repo.Commit(helmShipper("a", "v2"))
-	e.Delete(sharedCRD)
-	e.AwaitGone(sharedCRD)
+	e.Delete(widgetCRD)
+	e.AwaitGone(widgetCRD)
 	e.Sync("--name", "b").Exit(0)
 	wantCRD(e, "b", "v2")
 }
@@ -112,9 +110,9 @@ func TestHelmSeparateSyncsShareACRD(t *testing.T) {
 	wantCRD(e, "b", "v2")
 
 	// Either repairs it.
-	e.Patch("kubectl-edit", sharedCRD, `{spec: {versions: [{name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`)
+	e.Patch("kubectl-edit", widgetCRD, `{spec: {versions: [{name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`)
 	sync("a").Exit(0)
-	e.WantField(sharedCRD, ".spec.versions[0].schema.openAPIV3Schema.x-kubernetes-preserve-unknown-fields", "true")
+	e.WantField(widgetCRD, ".spec.versions[0].schema.openAPIV3Schema.x-kubernetes-preserve-unknown-fields", "true")
 	wantCRD(e, "a", "v2")
 
 	// It goes with the last bundle that ships it.
@@ -123,7 +121,7 @@ func TestHelmSeparateSyncsShareACRD(t *testing.T) {
 	wantCRD(e, "b", "v2")
 	helmWritesNothing(sync("b").Exit(0))
 	e.Evenkeel("delete", "b").Exit(0)
-	e.AwaitGone(sharedCRD)
+	e.AwaitGone(widgetCRD)
 }
 
 // Or a sync under a mistaken name would keep the owner from upgrading its CRD.
@@ -139,14 +137,14 @@ func TestHelmLoopsDoNotFightOverACRD(t *testing.T) {
 	e.Repo.Write(helmShipper("a", "v1"))
 	e.Repo.Commit(helmShipper("b", "v1"))
 	e.Run("--path=a", "--name=a")
-	e.Await(sharedCRD)
+	e.Await(widgetCRD)
 	b := e.Run("--path=b", "--name=b").AwaitSays("shares recorded")
 	e.Apply("someone", widgetYAML("w", "{colour: red}"))
 
 	e.Repo.Commit(helmShipper("b", "v2"))
 	b.AwaitSays("their definitions differ")
 	e.Repo.Commit(helmShipper("a", "v2"))
-	e.AwaitField(sharedCRD, ".spec.versions[*].name", "v2")
+	e.AwaitField(widgetCRD, ".spec.versions[*].name", "v2")
 	wantCRD(e, "a", "v2")
 	e.Eventually("b has caught up", func() bool {
 		return strings.Contains(e.Field("ConfigMap/$STATE/evenkeel-inventory-b", `.data.summary\.json`), `"state": "synced"`)
@@ -154,6 +152,6 @@ func TestHelmLoopsDoNotFightOverACRD(t *testing.T) {
 	b.Omits("taken over", "migrat")
 
 	e.Repo.Commit(helmShipper("a", ""))
-	e.AwaitField(sharedCRD, `.metadata.labels.evenkeel\.dev/bundle`, "b")
+	e.AwaitField(widgetCRD, `.metadata.labels.evenkeel\.dev/bundle`, "b")
 	e.WantField("widgets.v2.$GROUP/w", ".spec.colour", "red")
 }

@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	migrateCRD   = "CustomResourceDefinition/widgets.$GROUP"
-	migrateImage = ".spec.template.spec.containers[0].image"
 	// migrateService is in front of the operator, and migrateWebhook calls it.
 	migrateService = `---
 apiVersion: v1
@@ -82,7 +80,7 @@ func migrateWantStored(e *env, name, version, spec string) {
 // migrateWantSettled checks that nothing of a migration is left, or left to do.
 func migrateWantSettled(e *env, flags ...string) {
 	e.T.Helper()
-	e.WantField(migrateCRD, `.metadata.annotations.evenkeel\.dev/interim`, "")
+	e.WantField(widgetCRD, `.metadata.annotations.evenkeel\.dev/interim`, "")
 	if e.Exists("ConfigMap/$STATE/evenkeel-migration-widgets.$GROUP") {
 		e.T.Fatal("the record of the migration is still there")
 	}
@@ -99,7 +97,7 @@ func TestMigrateBeforeTheCRD(t *testing.T) {
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size colour"), "own.yaml": widgets.Object("v1", "own", "size: s")})
 	e.Diff().Exit(1).Prints("migrates 2 objects from v1alpha1 to v1").Wrote(0)
 	e.Sync().Exit(0).Says("migrated from v1alpha1 to v1")
-	e.WantField(migrateCRD, ".status.storedVersions", `["v1"]`)
+	e.WantField(widgetCRD, ".status.storedVersions", `["v1"]`)
 	migrateWantStored(e, "red", "v1", "size: l, colour: red")
 	migrateWantStored(e, "own", "v1", "size: s")
 	migrateWantSettled(e)
@@ -120,19 +118,19 @@ func TestMigrateRefusalHoldsDependants(t *testing.T) {
 		"crd.yaml": widgets.CRD("v1* size"), "operator.yaml": migrateOperator("operator:2"),
 		"other.yaml": configMapYAML("other", "2"), "new.yaml": widgets.Object("v1", "new", "size: m"),
 	})
-	refusal := "error: " + migrateCRD + ": dropping v1alpha1 would lose spec.colour in 1 of 2 objects\n  $NS/red\n"
+	refusal := "error: " + widgetCRD + ": dropping v1alpha1 would lose spec.colour in 1 of 2 objects\n  $NS/red\n"
 	hint := "hint: move those values first, or pass --allow-data-loss=widgets.$GROUP:spec.colour (a backup is taken)"
 	e.Diff().Exit(2).Says(refusal, hint).Omits("crimson")
 	e.Sync().Exit(2).Says(refusal, hint).Omits("crimson").Wrote(1)
 	e.WantField("ConfigMap/other", ".data.value", "2")
-	e.WantField("Deployment/operator", migrateImage, "operator:1")
+	e.WantField("Deployment/operator", imagePath, "operator:1")
 	migrateWantStored(e, "red", "v1alpha1", "size: l, colour: crimson")
 	e.Sync("--allow-data-loss=others.$GROUP").Exit(2).Says(refusal).Wrote(0)
 	e.Evenkeel("migrate", "widgets.$GROUP", "--show-backup").Exit(0).Says("no backup")
 
 	e.Diff("--allow-data-loss=widgets.$GROUP").Exit(1).Prints("loses spec.colour in 1 of 2 objects").Wrote(0)
 	e.Sync("--allow-data-loss=widgets.$GROUP").Exit(0).Says("--show-backup").Omits("crimson")
-	e.WantField("Deployment/operator", migrateImage, "operator:2")
+	e.WantField("Deployment/operator", imagePath, "operator:2")
 	migrateWantStored(e, "red", "v1", "size: l")
 	migrateWantStored(e, "new", "v1", "size: m")
 	migrateWantSettled(e)
@@ -168,7 +166,7 @@ func TestMigrateUnderRunOnceValuesAreMoved(t *testing.T) {
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size")})
 	run := e.Run().AwaitSays("would lose spec.colour")
 	e.Apply("shopper", widgets.Object("v1alpha1", "red", "size: red"))
-	e.AwaitField(migrateCRD, ".spec.versions[*].name", "v1")
+	e.AwaitField(widgetCRD, ".spec.versions[*].name", "v1")
 	migrateWantStored(e, "red", "v1", "size: red")
 	e.AwaitGone("ConfigMap/$STATE/evenkeel-migration-widgets.$GROUP")
 	run.Stop()
@@ -196,9 +194,9 @@ func TestMigrateIncomingOperatorFirst(t *testing.T) {
 	})
 	e.Diff().Exit(1).Prints("loss was not checked").Wrote(0)
 	sync := e.Start(e.Args("sync", "--timeout=90s")...)
-	e.AwaitField("Deployment/operator", migrateImage, "operator:2")
-	e.WantField(migrateCRD, `.spec.versions[?(@.served==true)].name`, "v1alpha1 v1")
-	e.WantField(migrateCRD, ".status.storedVersions", `["v1alpha1"]`)
+	e.AwaitField("Deployment/operator", imagePath, "operator:2")
+	e.WantField(widgetCRD, `.spec.versions[?(@.served==true)].name`, "v1alpha1 v1")
+	e.WantField(widgetCRD, ".status.storedVersions", `["v1alpha1"]`)
 	started.Store(true)
 	e.Kubelet.SetImage(e.Namespace, "operator:2", kubelet.Ready)
 	sync.Exit(2).Says("would lose spec.color in 1 of 1 object", "is left running", "held by an error")
@@ -229,13 +227,13 @@ func TestMigrateWithTheOldOperatorsWebhook(t *testing.T) {
 	// The new release has neither the webhook nor its Service. Nothing answers there yet.
 	e.Repo.Commit(files{"crd.yaml": widgets.CRD("v1* size color"), "operator.yaml": migrateOperator("operator:2")})
 	sync := e.Start(e.Args("sync")...).AwaitSays("waits for its conversion webhook")
-	e.WantField(migrateCRD, ".status.storedVersions", `["v1alpha1"]`)
-	e.WantField("Deployment/operator", migrateImage, "operator:1")
+	e.WantField(widgetCRD, ".status.storedVersions", `["v1alpha1"]`)
+	e.WantField("Deployment/operator", imagePath, "operator:1")
 
 	e.CP.Serve(t, e.Namespace, "operator", e.CP.SecretCertificate(e.Namespace, "operator-tls"), widgets.Converter{"v1alpha1": "colour", "v1": "color"})
 	sync.Exit(0)
 	migrateWantStored(e, "red", "v1", "color: red")
-	e.WantField(migrateCRD, ".spec.conversion", `{"strategy":"None"}`)
+	e.WantField(widgetCRD, ".spec.conversion", `{"strategy":"None"}`)
 	e.AwaitGone("Service/operator")
 	migrateWantSettled(e)
 }
@@ -247,7 +245,7 @@ func TestMigrateCommand(t *testing.T) {
 	e.Apply("kubectl", widgets.CRD("v1alpha1 size colour", "v1* size"))
 
 	e.Evenkeel("migrate", "gadgets.$GROUP").Exit(2).Says("gadgets.$GROUP: does not exist")
-	e.Evenkeel("migrate", "widgets.$GROUP").Exit(2).Says("error: " + migrateCRD + ": storing objects as v1 would lose spec.colour").Wrote(0)
+	e.Evenkeel("migrate", "widgets.$GROUP").Exit(2).Says("error: " + widgetCRD + ": storing objects as v1 would lose spec.colour").Wrote(0)
 	var outcome struct {
 		Version string
 		Objects int

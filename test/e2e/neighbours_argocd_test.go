@@ -90,7 +90,7 @@ func TestNeighboursArgoCD(t *testing.T) {
 			addWidget(e)
 			e.Await("Secret/operator-tls")
 			ca := e.Field("Secret/operator-tls", `.data.ca\.crt`)
-			e.AwaitField(sidecarHookRef, ".webhooks[0].clientConfig.caBundle", ca)
+			e.AwaitField(webhookRef, ".webhooks[0].clientConfig.caBundle", ca)
 
 			withoutMigrations(e, func() {
 				refresh(e, app, files{"operator/all.yaml": newWidgets + migrateService + sidecarHook})
@@ -99,7 +99,7 @@ func TestNeighboursArgoCD(t *testing.T) {
 			awaitUpgrade(e, run, "size: l, colour: red")
 			awaitSynced(e, app)
 			e.WantField(app, ".status.operationState.operation.initiatedBy.username", "evenkeel")
-			e.WantField(sidecarHookRef, ".webhooks[0].clientConfig.caBundle", ca)
+			e.WantField(webhookRef, ".webhooks[0].clientConfig.caBundle", ca)
 		})
 	}
 
@@ -170,7 +170,7 @@ func TestNeighboursArgoCDHandover(t *testing.T) {
 			app := argo.deploy(e, "path: operator", heals)
 			awaitSynced(e, app)
 			addWidget(e)
-			check := undisturbed(e, migrateCRD, "Widget.$GROUP/red", "ConfigMap/a")
+			check := undisturbed(e, widgetCRD, "Widget.$GROUP/red", "ConfigMap/a")
 
 			e.Sync("--path=operator", "--adopt").Exit(2).Wrote(0).Obey(2)
 			e.Sync("--path=operator", "--adopt").Exit(0)

@@ -38,8 +38,8 @@ func migrations(e *env, run *command) (n int) {
 // awaitUpgrade waits until the neighbour has put in the new CRD, and the loop has confirmed its one migration.
 func awaitUpgrade(e *env, run *command, spec string) {
 	e.T.Helper()
-	e.AwaitField(migrateCRD, ".spec.versions[*].name", "v1")
-	e.AwaitField(migrateCRD, `.metadata.annotations.evenkeel\.dev/interim`, "")
+	e.AwaitField(widgetCRD, ".spec.versions[*].name", "v1")
+	e.AwaitField(widgetCRD, `.metadata.annotations.evenkeel\.dev/interim`, "")
 	migrateWantStored(e, "red", "v1", spec)
 	if n := migrations(e, run); n != 1 {
 		e.T.Errorf("it has migrated %d times", n)
@@ -99,13 +99,13 @@ func TestNeighboursFlux(t *testing.T) {
 			addWidget(e)
 			e.Await("Secret/operator-tls")
 			ca := e.Field("Secret/operator-tls", `.data.ca\.crt`)
-			e.AwaitField(sidecarHookRef, ".webhooks[0].clientConfig.caBundle", ca)
+			e.AwaitField(webhookRef, ".webhooks[0].clientConfig.caBundle", ca)
 
 			e.Apply("flux", releaseYAML("operator", "2.0.0", settings))
 			awaitUpgrade(e, run, "size: l, colour: red")
 			e.AwaitField(hrRef+"operator", isReady, "True")
 			e.WantField(hrRef+"operator", ".status.history[0].chartVersion", "2.0.0")
-			e.WantField(sidecarHookRef, ".webhooks[0].clientConfig.caBundle", ca)
+			e.WantField(webhookRef, ".webhooks[0].clientConfig.caBundle", ca)
 			awaitState(sidecar, e, "$NS/HelmRelease/operator", "applied")
 		})
 	}
@@ -174,7 +174,7 @@ func TestNeighboursFlux(t *testing.T) {
 		e.Apply("flux", kustomizationYAML("operator", "./operator", hourly))
 		e.Await("Secret/operator-tls")
 		leaf := e.Field("Secret/operator-tls", `.data.tls\.crt`)
-		e.AwaitField(migrateCRD, ".spec.conversion.webhook.clientConfig.caBundle", e.Field("Secret/operator-tls", `.data.ca\.crt`))
+		e.AwaitField(widgetCRD, ".spec.conversion.webhook.clientConfig.caBundle", e.Field("Secret/operator-tls", `.data.ca\.crt`))
 		e.CP.Serve(e.T, e.Namespace, "operator", e.CP.SecretCertificate(e.Namespace, "operator-tls"), widgets.Converter{"v1alpha1": "colour", "v1": "color"})
 		addWidget(e)
 		push(e, files{"operator/crd.yaml": converted("v1* size color")})
@@ -211,7 +211,7 @@ func TestNeighboursFluxHandover(t *testing.T) {
 		fluxSource(e)
 		e.Apply("flux", kustomizationYAML("parent", "./cluster", hourly))
 		addWidget(e)
-		check := undisturbed(e, migrateCRD, "Widget.$GROUP/red", "ConfigMap/a")
+		check := undisturbed(e, widgetCRD, "Widget.$GROUP/red", "ConfigMap/a")
 		e.AwaitField(ksOperator, isReady, "True")
 
 		e.Sync("--path=operator", "--adopt").Exit(2).Wrote(0).Obey(1)

@@ -17,7 +17,6 @@ import (
 // In these tests the test itself is the controller that makes what a backend lacks.
 
 const (
-	orderWebhook   = "ValidatingWebhookConfiguration/$NS"
 	orderMountsTLS = "      volumes: [{name: tls, secret: {secretName: tls}}]\n"
 	orderSecret    = "{apiVersion: v1, kind: Secret, metadata: {name: tls}}"
 )
@@ -88,10 +87,10 @@ func TestOrderMakersOfABackendsSecretGoFirst(t *testing.T) {
 		e.Await(ref)
 	}
 	sync.AwaitSays("or else it would lock out $NS/Certificate/other")
-	e.WantGone(orderWebhook)
+	e.WantGone(webhookRef)
 	hook.serve(orderAllow)
 	e.Apply("issuer", orderSecret)
-	e.Await(orderWebhook)
+	e.Await(webhookRef)
 	e.WantGone(widgetRef("tls"), "Certificate.$GROUP/other")
 	e.Pods(kubelet.Ready)
 	sync.Exit(0).Omits("unchecked").WroteInOrder("validatingwebhookconfigurations/$NS", "certificates/other")
@@ -109,7 +108,7 @@ func TestOrderMakerThatNamesNothing(t *testing.T) {
 	e.WantGone("Vault.$GROUP/v")
 	orderStall(e, "hook", false)
 	e.Await("Vault.$GROUP/v")
-	e.Await(orderWebhook)
+	e.Await(webhookRef)
 	e.WantGone(widgetRef("w")) // Only the backend acts on it, and that has not started.
 	hook.serve(orderAllow)
 	e.Apply("vault", orderSecret)
@@ -173,7 +172,7 @@ func TestOrderOperatorThatWaitsForItsWebhook(t *testing.T) {
 		orderRights("admissionregistration.k8s.io", "validatingwebhookconfigurations")})
 	sync := e.Start(e.Args("sync")...).AwaitSays("$NS waits for $NS/Deployment/hook to be ready")
 	orderStall(e, "hook", true)
-	e.Await(orderWebhook)
+	e.Await(webhookRef)
 	e.Pods(kubelet.Ready)
 	sync.Exit(0)
 }
@@ -199,7 +198,7 @@ func TestOrderOperatorThatWaitsForAnothersWebhook(t *testing.T) {
 		deploymentYAML("hook", "hook:1") + "      priorityClassName: $NS\n"})
 	sync := e.Start(e.Args("sync")...).AwaitSays("ValidatingWebhookConfiguration/$NS waits for $NS/Deployment/hook")
 	orderStall(e, "operator", true)
-	e.Await(orderWebhook)
+	e.Await(webhookRef)
 	e.Apply("operator", priorityClassYAML)
 	e.Pods(kubelet.Ready)
 	sync.Exit(0)

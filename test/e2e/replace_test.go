@@ -12,19 +12,18 @@ import (
 
 func TestReplace(t *testing.T) {
 	e := newEnv(t)
-	const replace = `evenkeel.dev/replace: "true"`
 	claim := "---\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata:\n  name: data\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}\n"
-	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace), "claim.yaml": annotated(claim, replace)})
+	e.Repo.Commit(files{"web.yaml": deploymentYAML("web", "web:1"), "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replaceMark), "claim.yaml": annotated(claim, replaceMark)})
 	e.Sync("--wait=false").Exit(0)
 	uid := e.Get("Deployment/web").GetUID()
 
 	moved := strings.ReplaceAll(deploymentYAML("web", "web:1"), "app: web", "app: shop")
-	e.Repo.Commit(files{"web.yaml": moved, "s.yaml": annotated(serviceYAML("s", ""), replace), "claim.yaml": annotated(strings.Replace(claim, "Once", "Many", 1), replace)})
-	e.Sync().Exit(2).Wrote(0).Says("spec.selector is immutable", replace, "spec.ports: Required value", "PersistentVolumeClaim is never replaced")
+	e.Repo.Commit(files{"web.yaml": moved, "s.yaml": annotated(serviceYAML("s", ""), replaceMark), "claim.yaml": annotated(strings.Replace(claim, "Once", "Many", 1), replaceMark)})
+	e.Sync().Exit(2).Wrote(0).Says("spec.selector is immutable", replaceMark, "spec.ports: Required value", "PersistentVolumeClaim is never replaced")
 
-	e.Repo.Commit(files{"web.yaml": annotated(moved, replace) + "      restartPolicy: Never\n", "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace), "claim.yaml": annotated(claim, replace)})
+	e.Repo.Commit(files{"web.yaml": annotated(moved, replaceMark) + "      restartPolicy: Never\n", "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replaceMark), "claim.yaml": annotated(claim, replaceMark)})
 	e.Sync().Exit(2).Wrote(0).Says("restartPolicy")
-	e.Repo.Commit(files{"web.yaml": annotated(moved, replace), "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replace) + "  clusterIP: None\n"})
+	e.Repo.Commit(files{"web.yaml": annotated(moved, replaceMark), "s.yaml": annotated(serviceYAML("s", "{port: 80}"), replaceMark) + "  clusterIP: None\n"})
 	// Each is deleted and created, and the Deployment's ReplicaSet is handed on.
 	e.Sync("--wait=false").Exit(0).Wrote(5).Says("Deployment/web replaced", "Service/s replaced")
 	if e.Get("Deployment/web").GetUID() == uid {

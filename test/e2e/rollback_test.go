@@ -63,12 +63,12 @@ func TestRollbackOfACRDIsAMigrationOrRefused(t *testing.T) {
 
 	e.Evenkeel("rollback", "app").Exit(0)
 	e.AwaitStatus(1, "would lose spec.region")
-	e.WantField(migrateCRD, ".spec.versions[*].name", "v1")
+	e.WantField(widgetCRD, ".spec.versions[*].name", "v1")
 	run.Stop().Exit(0)
 
 	e.Apply("shopper", widgets.Object("v1", "red", "size: l, colour: red"))
 	e.Sync().Exit(0).Says("migrated from v1 to v1alpha1")
-	e.WantField(migrateCRD, ".status.storedVersions", `["v1alpha1"]`)
+	e.WantField(widgetCRD, ".status.storedVersions", `["v1alpha1"]`)
 	e.Evenkeel("history", "app").Prints("1 migrated")
 }
 

@@ -52,7 +52,7 @@ func TestSidecarBesideFlux(t *testing.T) {
 		e.Assist("sync").Exit(0).Says("migration finished")
 		e.Assist("sync").Exit(0).Wrote(0)
 		e.WantField(ksRef+"operator", requestedAt, asked)
-		e.WantField(migrateCRD, `.metadata.annotations.evenkeel\.dev/interim`, "")
+		e.WantField(widgetCRD, `.metadata.annotations.evenkeel\.dev/interim`, "")
 	})
 
 	cluster.Case("only for a unit that is about to apply", func(e *env) {
@@ -205,8 +205,8 @@ func TestSidecarCertificates(t *testing.T) {
 		e.Apply("kustomize-controller", sidecarHook)
 		e.Apply("kubectl", widgets.CRD("v1* size")+widgets.Webhook(migrateWebhook))
 		ca := e.Field("Secret/operator-tls", `.data.ca\.crt`)
-		e.AwaitField(sidecarHookRef, caBundle, ca)
-		e.AwaitField(migrateCRD, ".spec.conversion.webhook.clientConfig.caBundle", ca)
+		e.AwaitField(webhookRef, caBundle, ca)
+		e.AwaitField(widgetCRD, ".spec.conversion.webhook.clientConfig.caBundle", ca)
 		e.Evenkeel("status").Exit(0).Prints("certificate: $NS/operator-tls expires")
 		run.Stop().Exit(0)
 		e.Apply("kustomize-controller", sidecarHook)
@@ -220,7 +220,7 @@ func TestSidecarCertificates(t *testing.T) {
 		e.Apply("flux", kustomizationYAML("hooks", "./hooks", ""))
 		e.Apply("kustomize-controller", migrateService+hook)
 		e.Assist("sync").Exit(2).Says("git sets its caBundle")
-		e.WantField(sidecarHookRef, caBundle, "Cg==")
+		e.WantField(webhookRef, caBundle, "Cg==")
 		awaitRefusal(e, ksRef+"hooks", "remove the caBundle line")
 	})
 

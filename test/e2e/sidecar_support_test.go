@@ -44,7 +44,6 @@ metadata:
 webhooks:
 - {name: hook.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: ` + migrateWebhook + `}
 `
-	sidecarHookRef = "ValidatingWebhookConfiguration/$NS"
 )
 
 var (
@@ -96,8 +95,8 @@ func installWidgets(e *env) {
 
 func wantUnmigrated(e *env) {
 	e.T.Helper()
-	e.WantField(migrateCRD, ".status.storedVersions", `["v1alpha1"]`)
-	e.WantField(migrateCRD, ".spec.versions[*].name", "v1alpha1")
+	e.WantField(widgetCRD, ".status.storedVersions", `["v1alpha1"]`)
+	e.WantField(widgetCRD, ".spec.versions[*].name", "v1alpha1")
 }
 
 // eventsOn returns the messages of the Events with a reason about an object.

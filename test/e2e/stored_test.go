@@ -170,7 +170,7 @@ func storedCheckTrusting(e *env, _ time.Duration) {
 	e.Sync().Exit(0).Says("switched to the new CA")
 	storedWantRotation(e, "overlapping")
 	storedWantSigner(e, newCA)
-	e.WantField(certsWebhookRef, ".webhooks[0].clientConfig.caBundle", trusted)
+	e.WantField(webhookRef, ".webhooks[0].clientConfig.caBundle", trusted)
 	certsWant(e, 2, 2)
 }
 
@@ -193,7 +193,7 @@ func storedCheckOverlapping(e *env, age time.Duration) {
 
 	e.Sync("--ca-overlap=1ms").Exit(0).Says("old CA dropped")
 	storedWantRotation(e, "stable")
-	if !bytes.Equal(storedBytes(e, certsWebhookRef, ".webhooks[0].clientConfig.caBundle"), newCA) {
+	if !bytes.Equal(storedBytes(e, webhookRef, ".webhooks[0].clientConfig.caBundle"), newCA) {
 		e.T.Error("the webhook does not trust just the CA that the release made")
 	}
 	e.WantField("Secret/hook-tls", `.data.tls\.crt`, leaf)
@@ -265,7 +265,7 @@ func storedRecordMigrating(e *env) {
 	}
 	victim.Kill()
 	e.Get("ConfigMap/$STATE/evenkeel-migration-widgets.$GROUP")
-	e.WantField(migrateCRD, ".spec.versions[*].name", "v1")
+	e.WantField(widgetCRD, ".spec.versions[*].name", "v1")
 }
 
 func storedCheckMigrating(e *env, _ time.Duration) {

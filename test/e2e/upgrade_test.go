@@ -37,7 +37,7 @@ func TestUpgradeLosesNoVersionUntilAllAreRewritten(t *testing.T) {
 		t.Helper()
 		e.WantField("gadgets.v1beta1.$GROUP/fine", ".spec.size", "s")
 		e.WantField("widgets.v1beta1.$GROUP/odd", ".spec.config.a", "b")
-		e.WantField("Deployment/operator", migrateImage, "operator:1")
+		e.WantField("Deployment/operator", imagePath, "operator:1")
 	}
 
 	lenient := widgets.With("v1* size id", openConfig)
@@ -49,7 +49,7 @@ func TestUpgradeLosesNoVersionUntilAllAreRewritten(t *testing.T) {
 	e.Sync().Exit(2).Says("cannot rewrite $NS/odd", "held by an error")
 	wantOld()
 	e.WantField(gadgetCRD, servedPath, "v1beta1")
-	e.WantField(migrateCRD, ".status.storedVersions", `["v1beta1"]`)
+	e.WantField(widgetCRD, ".status.storedVersions", `["v1beta1"]`)
 	e.Sync().Exit(2).Wrote(0)
 
 	// What no dry run shows still costs no version.
@@ -72,7 +72,7 @@ func TestUpgradeLosesNoVersionUntilAllAreRewritten(t *testing.T) {
 	e.Delete("MutatingWebhookConfiguration/$NS")
 	e.Eventually("the upgrade goes through", func() bool { return e.Sync().Code() == 0 })
 	e.WantField(gadgetCRD, servedPath, "v1")
-	e.WantField("Deployment/operator", migrateImage, "operator:2")
+	e.WantField("Deployment/operator", imagePath, "operator:2")
 	migrateWantSettled(e)
 }
 
@@ -107,9 +107,9 @@ func TestUpgradeStartsTheOperatorWithAllItsNewVersions(t *testing.T) {
 		"operator.yaml": twoKindOperator("operator:2") + withMetadata(migrateService, "labels: {release: new}"),
 	})
 	sync := e.Start(e.Args("sync")...)
-	e.AwaitField("Deployment/operator", migrateImage, "operator:2")
+	e.AwaitField("Deployment/operator", imagePath, "operator:2")
 	e.AwaitField("Service/operator", ".metadata.labels.release", "new")
-	e.WantField(migrateCRD, servedPath, "v1alpha1 v1")
+	e.WantField(widgetCRD, servedPath, "v1alpha1 v1")
 	e.WantField(gadgetCRD, servedPath, "v1alpha1 v1beta1 v1")
 	e.Kubelet.SetImage(e.Namespace, "operator:2", kubelet.Ready)
 	sync.Exit(0)
@@ -137,7 +137,7 @@ func TestUpgradeInSyncWaves(t *testing.T) {
 	strict := strings.Replace(widgets.With("v2* id", openConfig), "spec: {type: object,", "spec: {type: object, required: [id],", 1)
 	e.Repo.Commit(files{"operator.yaml": twoKindOperator("operator:3"), "crd.yaml": annotated(strict, `argocd.argoproj.io/sync-wave: "1"`)})
 	e.Sync().Exit(2).Says("cannot rewrite $NS/odd")
-	e.WantField("Deployment/operator", migrateImage, "operator:2")
+	e.WantField("Deployment/operator", imagePath, "operator:2")
 }
 
 func TestUpgradeOfOneOperatorHoldsNoOther(t *testing.T) {
@@ -155,8 +155,8 @@ func TestUpgradeOfOneOperatorHoldsNoOther(t *testing.T) {
 	e.Eventually("the webhook is called", func() bool { return e.TryPatch("shopper", "Gadget.$GROUP/red", "{}") != nil })
 	commit("v1* size", "image:2")
 	e.Start(e.Args("sync")...)
-	e.AwaitField("Deployment/operator", migrateImage, "image:2")
-	e.WantField("Deployment/second", migrateImage, "image:1")
+	e.AwaitField("Deployment/operator", imagePath, "image:2")
+	e.WantField("Deployment/second", imagePath, "image:1")
 }
 
 func TestRepairWaitsForNoUpgrade(t *testing.T) {

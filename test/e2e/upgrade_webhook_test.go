@@ -48,7 +48,7 @@ func guardedOperator(e *env, crd string, more files) (broken *atomic.Bool) {
 		}
 		return ""
 	})
-	awaitAdmission(e, e.Field(migrateCRD, ".spec.versions[0].name"), func(err error) bool { return err == nil && called.Load() })
+	awaitAdmission(e, e.Field(widgetCRD, ".spec.versions[0].name"), func(err error) bool { return err == nil && called.Load() })
 	return broken
 }
 
@@ -107,7 +107,7 @@ func TestUpgradeLetsEachOperatorConvertWhatOnlyItCan(t *testing.T) {
 	e.Apply("shopper", widgets.Object("v1alpha1", "red", "colour: red")+asGadget(widgets.Object("v1alpha1", "red", "colour: red")))
 	e.CP.Serve(t, e.Namespace, "operator", e.CP.SecretCertificate(e.Namespace, "operator-tls"), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if bytes.Contains(body, []byte("Gadget")) != (e.Field("Deployment/operator", migrateImage) == "operator:1") {
+		if bytes.Contains(body, []byte("Gadget")) != (e.Field("Deployment/operator", imagePath) == "operator:1") {
 			http.NotFound(w, r)
 			return
 		}
