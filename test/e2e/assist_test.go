@@ -39,7 +39,7 @@ func TestAssistUnblocksFlux(t *testing.T) {
 	e.Sync("--assist").Exit(0).Says("migration finished")
 	migrateWantStored(e, "red", "v1", "size: l, colour: red")
 	migrateWantStored(e, "own", "v1", "size: s")
-	migrateWantSettled(e, "--assist")
+	migrateWantFinished(e, "--assist")
 	e.WantField(widgetCRD, `.metadata.labels.evenkeel\.dev/bundle`, "")
 	assistInTurn(e, 10)
 }
@@ -65,7 +65,7 @@ func TestAssistWithAConversionWebhook(t *testing.T) {
 	e.Sync("--assist").Exit(0)
 	e.Flux().Exit(0)
 	migrateWantStored(e, "red", "v1", "color: red")
-	migrateWantSettled(e, "--assist")
+	migrateWantFinished(e, "--assist")
 	assistInTurn(e, 2)
 }
 

@@ -32,7 +32,7 @@ func TestMigrateLetsGitRemoveItsOwnValues(t *testing.T) {
 	e.Sync().Exit(0)
 	e.WantField(widgetRef("own"), ".spec", `{"size":"s"}`)
 	e.WantGone(widgetRef("gone"))
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 }
 
 func TestMigrateFollowsItsOwnHints(t *testing.T) {
@@ -54,7 +54,7 @@ func TestMigrateFollowsItsOwnHints(t *testing.T) {
 	migrateWantStored(e, "red", "v1", "size: l, color: crimson")
 	migrateWantStored(e, "own", "v1", "color: green")
 	e.Evenkeel("migrate", "widgets.$GROUP", "--show-backup").Exit(0).Prints("colour: crimson", "shape: round")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 
 	// The field has kept its owner, who can therefore take it away.
 	e.Apply("shopper", widgets.Object("v1", "red", "size: l"))
@@ -134,5 +134,5 @@ func TestMigrateLetsGitMendItsOwnObject(t *testing.T) {
 	e.Sync().Exit(0)
 	e.WantField(widgetRef("odd"), ".spec", `{"config":{"a":"b"},"id":"a"}`)
 	e.WantField(widgetRef("sized"), ".spec", `{"id":"b","litres":3}`)
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 }

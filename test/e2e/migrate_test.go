@@ -77,8 +77,8 @@ func migrateWantStored(e *env, name, version, spec string) {
 	}
 }
 
-// migrateWantSettled checks that nothing of a migration is left, or left to do.
-func migrateWantSettled(e *env, flags ...string) {
+// migrateWantFinished checks that nothing of a migration is left, or left to do.
+func migrateWantFinished(e *env, flags ...string) {
 	e.T.Helper()
 	e.WantField(widgetCRD, `.metadata.annotations.evenkeel\.dev/interim`, "")
 	if e.Exists("ConfigMap/$STATE/evenkeel-migration-widgets.$GROUP") {
@@ -100,7 +100,7 @@ func TestMigrateBeforeTheCRD(t *testing.T) {
 	e.WantField(widgetCRD, ".status.storedVersions", `["v1"]`)
 	migrateWantStored(e, "red", "v1", "size: l, colour: red")
 	migrateWantStored(e, "own", "v1", "size: s")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 	e.Apply("shopper", widgets.Object("v1", "red", "size: m"))
 	migrateWantStored(e, "red", "v1", "size: m")
 }
@@ -133,7 +133,7 @@ func TestMigrateRefusalHoldsDependants(t *testing.T) {
 	e.WantField("Deployment/operator", imagePath, "operator:2")
 	migrateWantStored(e, "red", "v1", "size: l")
 	migrateWantStored(e, "new", "v1", "size: m")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 
 	saved := e.Parse(e.Evenkeel("migrate", "widgets.$GROUP", "--show-backup").Exit(0).Stdout())
 	if len(saved) != 1 || saved[0].GetName() != "red" || object.StringAt(saved[0].Object, "spec", "colour") != "crimson" {
@@ -209,7 +209,7 @@ func TestMigrateIncomingOperatorFirst(t *testing.T) {
 	e.Sync().Exit(0)
 	migrateWantStored(e, "red", "v1", "size: l, color: red")
 	migrateWantStored(e, "new", "v1", "size: s")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 	if got := e.ReplicaSets("operator"); got != 2 {
 		t.Errorf("the operator has had %d ReplicaSets, want 2", got)
 	}
@@ -235,7 +235,7 @@ func TestMigrateWithTheOldOperatorsWebhook(t *testing.T) {
 	migrateWantStored(e, "red", "v1", "color: red")
 	e.WantField(widgetCRD, ".spec.conversion", `{"strategy":"None"}`)
 	e.AwaitGone("Service/operator")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 }
 
 func TestMigrateCommand(t *testing.T) {

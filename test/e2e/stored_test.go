@@ -234,7 +234,7 @@ func storedRecordBackup(e *env) {
 }
 
 func storedCheckBackup(e *env, _ time.Duration) {
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 	saved := map[string]string{}
 	for _, u := range e.Parse(e.Evenkeel("migrate", "widgets.$GROUP", "--show-backup").Exit(0).Stdout()) {
 		saved[u.GetName()] = u.GroupVersionKind().Version + " " + object.StringAt(u.Object, "spec", "colour")
@@ -280,5 +280,5 @@ func storedCheckMigrating(e *env, _ time.Duration) {
 	e.Sync().Exit(0)
 	migrateWantStored(e, "late", "v1", "colour: green")
 	migrateWantStored(e, "red", "v1", "size: l, colour: crimson")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 }

@@ -73,7 +73,7 @@ func TestUpgradeLosesNoVersionUntilAllAreRewritten(t *testing.T) {
 	e.Eventually("the upgrade goes through", func() bool { return e.Sync().Code() == 0 })
 	e.WantField(gadgetCRD, servedPath, "v1")
 	e.WantField("Deployment/operator", imagePath, "operator:2")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 }
 
 func TestUpgradeWaitsForAPartThatCannotGoIn(t *testing.T) {
@@ -115,7 +115,7 @@ func TestUpgradeStartsTheOperatorWithAllItsNewVersions(t *testing.T) {
 	sync.Exit(0)
 	e.WantField(gadgetCRD, servedPath, "v1beta1 v1")
 	migrateWantStored(e, "red", "v1", "color: red")
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 }
 
 func TestUpgradeInSyncWaves(t *testing.T) {

@@ -73,7 +73,7 @@ func TestUpgradeHoldsTheOldWebhookAndThenDropsIt(t *testing.T) {
 	e.WantGone("MutatingWebhookConfiguration/$NS")
 	e.WantField("Service/hook", ".spec.ports[*].port", "8080")
 	e.Get(widgetRef("own"))
-	migrateWantSettled(e)
+	migrateWantFinished(e)
 }
 
 func TestUpgradeDropsAWebhookThatTheNewBackendDoesNotAnswer(t *testing.T) {
