@@ -245,7 +245,8 @@ func TestExpansionDoesNotDependOnWhereUnitsAreDefined(t *testing.T) {
 			want = append(want, fmt.Sprintf("ks-u%d: flux-system/ConfigMap/vars%[1]d ConfigMap/u%[1]d-of%d", i, lender))
 		}
 		got := outline(mustLoad(t, f.tree("top"), expanding(Options{CacheDir: cache})))[1:]
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			rt.Errorf("got %q, want %q", got, want)
 		}
 	})

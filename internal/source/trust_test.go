@@ -127,7 +127,10 @@ func TestACheckoutMustBeItsSignedCommit(t *testing.T) {
 		"app/a":     func() { repo.Write(files{"app/a": "edited"}) },
 		"app/b":     func() { repo.Git("rm", "app/b") },
 		"app/new/d": func() { repo.Write(files{"app/new/d": "d"}) },
-		"app/link":  func() { must(t, os.Remove(filepath.Join(repo.Dir, "app/link"))); link(t, repo.Dir, "app/link", "b") },
+		"app/link": func() {
+			must(t, os.Remove(filepath.Join(repo.Dir, "app/link")))
+			link(t, repo.Dir, "app/link", "b")
+		},
 	} {
 		fetch(t, s)
 		edit()

@@ -89,7 +89,8 @@ func TestNoSpellingOfASecretSurvives(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		m := marker.New(r, 1+r.IntN(3))
 		copied := m.Value
-		if lines := strings.Split(copied, "\n"); r.IntN(2) == 0 {
+		lines := strings.Split(copied, "\n")
+		if r.IntN(2) == 0 {
 			copied = "  " + strings.Join(lines[r.IntN(len(lines)):], "\r\n    ")
 		}
 		spelt, names := marker.Spell(r, copied, 2)

@@ -119,7 +119,10 @@ func TestLeavesThatAreDueTogetherRollOnce(t *testing.T) {
 }
 
 func TestDamagedLeafIsReissuedUnderTheSameCA(t *testing.T) {
-	foreign := func(w *world) *pki.Pair { _, leaf := w.foreignPair(aYear); return leaf }
+	foreign := func(w *world) *pki.Pair {
+		_, leaf := w.foreignPair(aYear)
+		return leaf
+	}
 	for name, damage := range map[string]func(*world){
 		"garbage":   func(w *world) { w.setKey("tls", "tls.crt", []byte("garbage")) },
 		"wrong key": func(w *world) { w.setKey("tls", "tls.key", foreign(w).KeyPEM) },

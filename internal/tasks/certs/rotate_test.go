@@ -133,7 +133,8 @@ func TestNoHistoryBreaksACall(t *testing.T) {
 	w.startPod("hook-1", "hook")
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 100 {
-		switch stamp := stampOf(w.Get("Deployment/hook"), secretID(w.Namespace, "tls")); random.IntN(12) {
+		stamp := stampOf(w.Get("Deployment/hook"), secretID(w.Namespace, "tls"))
+		switch random.IntN(12) {
 		case 0:
 			w.rotate()
 		case 1, 9:

@@ -82,7 +82,8 @@ func TestLaggingAPIServer(t *testing.T) {
 			done := false
 			w.intercept(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 				mu.Lock()
-				if rewritten = rewritten || writesWidget(r); rewritten && r.URL.Query().Has("limit") {
+				rewritten = rewritten || writesWidget(r)
+				if rewritten && r.URL.Query().Has("limit") {
 					lists++
 				}
 				if !done && moment(r, lists) {

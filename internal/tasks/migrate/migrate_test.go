@@ -141,7 +141,10 @@ func TestWebhookRenamesAField(t *testing.T) {
 	w.wantStored("v1alpha1", 0, 3, british)
 
 	down.Store(false)
-	kube.Eventually(t, "the objects can be read", func() bool { r = w.plan(incoming); return !r.Unchecked })
+	kube.Eventually(t, "the objects can be read", func() bool {
+		r = w.plan(incoming)
+		return !r.Unchecked
+	})
 	if r.Task.Refusal != nil || len(r.Warnings) > 0 {
 		t.Fatalf("got %v, %v", r.Task.Refusal, r.Warnings)
 	}

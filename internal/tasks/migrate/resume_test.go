@@ -36,7 +36,8 @@ func (w *world) killAt(n int, incoming string) {
 		}
 		return next.RoundTrip(r)
 	})
-	if err := w.once(ctx, incoming); ctx.Err() == nil {
+	err := w.once(ctx, incoming)
+	if ctx.Err() == nil {
 		w.t.Fatalf("it ended before the kill: %v", err)
 	}
 	w.connect(w.user.Config)

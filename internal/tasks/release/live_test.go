@@ -22,7 +22,8 @@ func partOf(spec string) part {
 		p.live = &metav1.ObjectMeta{Labels: map[string]string{}, Annotations: map[string]string{}}
 	}
 	for _, mark := range words[1:] {
-		switch tool, name, _ := strings.Cut(mark, "="); tool {
+		tool, name, _ := strings.Cut(mark, "=")
+		switch tool {
 		case "helm":
 			p.live.Annotations["meta.helm.sh/release-name"] = name
 			p.live.Annotations["meta.helm.sh/release-namespace"] = "shop"
