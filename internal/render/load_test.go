@@ -3,7 +3,6 @@ package render
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -264,22 +263,9 @@ func TestOnlyChartsConnect(t *testing.T) {
 	expect(t, mustLoad(t, f.tree("."), Options{Connect: connect}), "ConfigMap/a", "no cluster for c")
 }
 
-// stalled is a tree in which one file never arrives.
-type stalled struct {
-	fs.FS
-	release <-chan struct{}
-}
-
-func (s stalled) Open(name string) (fs.File, error) {
-	if name == "k/slow" {
-		<-s.release
-	}
-	return s.FS.Open(name)
-}
-
 func TestTimeLimit(t *testing.T) {
 	tree := files{"k/kustomization.yaml": "configurations: [slow]\n"}.tree("k")
-	tree.FS = stalled{tree.FS, t.Context().Done()}
+	tree.FS = gated{tree.FS, "k/slow", t.Context().Done()}
 	expect(t, mustLoad(t, tree, Options{timeLimit: time.Millisecond}), "over the limit: rendering took more than 1ms")
 }
 

@@ -30,9 +30,7 @@ func pin(t *testing.T, repo *gitrepo.Repo, dir, url, commit string) {
 
 func allowing(t *testing.T, options source.Options, hosts string, mirrors ...string) source.Options {
 	t.Helper()
-	var err error
-	options.Reach, err = reach.New(strings.Fields(hosts), mirrors)
-	must(t, err)
+	options.Reach = newPolicy(t, strings.Fields(hosts), mirrors...)
 	return options
 }
 

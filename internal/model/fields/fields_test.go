@@ -1,7 +1,6 @@
 package fields
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -25,11 +24,9 @@ func ownersOf(t *testing.T, sets map[string]string) Owners {
 	t.Helper()
 	var entries []metav1.ManagedFieldsEntry
 	for manager, set := range sets {
-		raw, err := json.Marshal(parse(t, "{f:spec: "+set+"}"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		entries = append(entries, metav1.ManagedFieldsEntry{Manager: manager, FieldsV1: metav1.NewFieldsV1(string(raw))})
+		e := entryWith(t, "{f:spec: "+set+"}")
+		e.Manager = manager
+		entries = append(entries, e)
 	}
 	return OwnersOf(entries)
 }

@@ -131,9 +131,6 @@ func TestCAIssuerWithItsSecretInGit(t *testing.T) {
 }
 
 func TestWhatCannotBeStoodInForIsRefused(t *testing.T) {
-	spec := func(field string) string {
-		return selfSigned + with(kubebuilder, "privateKey: {algorithm: ECDSA}", field)
-	}
 	acme := with(selfSigned, "selfSigned: {}", "acme: {email: a@example.com}")
 	for want, git := range map[string]string{
 		"not for acme":              kubebuilder + acme,
@@ -141,12 +138,12 @@ func TestWhatCannotBeStoodInForIsRefused(t *testing.T) {
 		"is not in the bundle":      kubebuilder,
 		"the same Secret":           selfSigned + kubebuilder + with(certificate, "name: serving", "name: twin"),
 		"cannot be a CA":            kubebuilder + caIssuer + with(rootCertificate, "isCA: true", "isCA: false"),
-		"spec.keystores":            spec("keystores: {jks: {create: true}}"),
-		"2048 to 8192":              spec("privateKey: {size: 512}"),
-		`not "DSA"`:                 spec("privateKey: {algorithm: DSA}"),
-		"not an IP address":         spec("ipAddresses: [nope]"),
-		`unknown unit "d"`:          spec("duration: 90d"),
-		"cannot be a name in a cer": spec("emailAddresses: [ü@example.com]"),
+		"spec.keystores":            asking("keystores: {jks: {create: true}}"),
+		"2048 to 8192":              asking("privateKey: {size: 512}"),
+		`not "DSA"`:                 asking("privateKey: {algorithm: DSA}"),
+		"not an IP address":         asking("ipAddresses: [nope]"),
+		`unknown unit "d"`:          asking("duration: 90d"),
+		"cannot be a name in a cer": asking("emailAddresses: [ü@example.com]"),
 	} {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t, git)
