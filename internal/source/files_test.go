@@ -134,7 +134,7 @@ func TestVersionFollowsWhatWasRead(t *testing.T) {
 	repo := gitrepo.New(t)
 	repo.Commit(files{"app/a.yaml": "1", "other/b.yaml": "1"})
 	s := open(t, repo.Dir, source.Options{Path: "app"})
-	settled := time.Now().Add(-time.Hour)
+	anHourAgo := time.Now().Add(-time.Hour)
 	for _, step := range []struct {
 		what    string
 		do      func()
@@ -148,8 +148,8 @@ func TestVersionFollowsWhatWasRead(t *testing.T) {
 		{"a new file", func() { repo.Write(files{"app/c.yaml": ""}) }, true},
 	} {
 		// A file that has only just been written always counts as changed.
-		_ = os.Chtimes(filepath.Join(repo.Dir, ".evenkeelignore"), settled, settled)
-		must(t, os.Chtimes(filepath.Join(repo.Dir, "app/a.yaml"), settled, settled))
+		_ = os.Chtimes(filepath.Join(repo.Dir, ".evenkeelignore"), anHourAgo, anHourAgo)
+		must(t, os.Chtimes(filepath.Join(repo.Dir, "app/a.yaml"), anHourAgo, anHourAgo))
 		before := fetch(t, s)
 		_, err := readAll(before.FS, "app")
 		must(t, err)

@@ -64,8 +64,8 @@ func (s *site) save(given files) *bundle.Bundle {
 	return b
 }
 
-// settled checks that another render gives the same data and has nothing to save.
-func (s *site) settled(given files, b *bundle.Bundle) {
+// wantStable checks that another render gives the same data and has nothing to save.
+func (s *site) wantStable(given files, b *bundle.Bundle) {
 	s.t.Helper()
 	again := mustRender(s.t, s.input(given))
 	if !maps.Equal(data(again), data(b)) || again.Release.Unsaved {
@@ -99,7 +99,7 @@ func TestEveryFunctionIsStable(t *testing.T) {
 	chart := files{"templates/a.yaml": secret("s", lines...)}
 	first := s.save(chart)
 	s.now = s.now.Add(48 * time.Hour)
-	s.settled(chart, first)
+	s.wantStable(chart, first)
 
 	// They are stable because they were stored, not because they are constant.
 	s.Delete("Secret/evenkeel-generated-app")
@@ -154,7 +154,7 @@ func TestUnrelatedChangesMoveNoValue(t *testing.T) {
 					}
 				}
 			}
-			s.settled(c.after, b)
+			s.wantStable(c.after, b)
 			if reverted := data(s.save(c.before)); !maps.Equal(reverted, before) {
 				t.Errorf("after a revert: %q, want %q", reverted, before)
 			}
@@ -237,7 +237,7 @@ func TestChecksumSeesTheRealValue(t *testing.T) {
 		t.Error("the checksum is not that of the Secret")
 	}
 	s.apply(first)
-	s.settled(chart("ann"), first)
+	s.wantStable(chart("ann"), first)
 	if changed := data(s.save(chart("bob"))); changed["c.sum"] == d["c.sum"] || changed["s.p"] != d["s.p"] {
 		t.Errorf("was %q, is %q", d, changed)
 	}
@@ -254,7 +254,7 @@ func TestOnlyOneOfTwoFirstSavesWins(t *testing.T) {
 	if err := release.SaveValues(t.Context(), s.cluster, loser.Release.Values); !errors.Is(err, task.ErrStale) {
 		t.Errorf("got %v", err)
 	}
-	s.settled(chart, winner)
+	s.wantStable(chart, winner)
 
 	s.Patch("test", "Secret/evenkeel-generated-app", `{metadata: {annotations: {evenkeel.dev/format: "2"}}}`)
 	_, err := render(t.Context(), s.input(chart))

@@ -20,21 +20,21 @@ func TestCertificatesAreRenewedWithoutBreakingTrust(t *testing.T) {
 			first := s.save(chart)
 			s.apply(first)
 			s.now = start.Add(19 * day)
-			s.settled(chart, first)
+			s.wantStable(chart, first)
 			if stale := s.save(chart).Expires; stale.Sub(start.Add(20*day)).Abs() > time.Minute {
 				t.Errorf("stale after %s, want 20 days", stale.Sub(start))
 			}
 
 			s.now = start.Add(21 * day)
 			second := s.save(chart)
-			s.settled(chart, second) // Before the Secret is written, too.
+			s.wantStable(chart, second) // Before the Secret is written, too.
 			old := data(first)
 			renewed := data(second)
 			verify(t, old["s.ca"], renewed, s.now)
 			verify(t, renewed["s.ca"], old, s.now)
 			verify(t, renewed["s.ca"], renewed, start.Add(50*day))
 			s.apply(second)
-			s.settled(chart, second)
+			s.wantStable(chart, second)
 		})
 	}
 }

@@ -282,7 +282,7 @@ func TestShortLivedSecretKnownOnlyToItsCallerIsKept(t *testing.T) {
 	w.rolled(0)
 }
 
-func TestTwoBundlesSharingASecretSettle(t *testing.T) {
+func TestTwoBundlesSharingASecretDoNotFight(t *testing.T) {
 	w := newWorld(t, operator)
 	w.does("certificate issued")
 	first := w.in

@@ -174,7 +174,7 @@ func (w *world) sync() (out outcomeOfSync) {
 			return out
 		}
 	}
-	w.t.Fatalf("the sync does not settle: it did %q and still plans %+v", out.done, out.Tasks)
+	w.t.Fatalf("the sync does not end: it did %q and still plans %+v", out.done, out.Tasks)
 	return out
 }
 
