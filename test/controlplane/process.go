@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"testing"
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/test/child"
@@ -54,6 +55,10 @@ func (cp *ControlPlane) spawnCommand(cmd *exec.Cmd, stdout *os.File) (*process, 
 	cmd.Env = append(cmd.Env, "HOME="+cp.slot.dir, "ETCD_UNSAFE_NO_FSYNC=true")
 	// Tests run short of processor time long before they do of memory.
 	cmd.Env = append(cmd.Env, "GOGC=300")
+	// They also keep every core busy, so a program that spreads its work only adds the cost of that.
+	if testing.Testing() {
+		cmd.Env = append(cmd.Env, "GOMAXPROCS=1")
+	}
 	started, err := child.Start(cmd)
 	if err != nil {
 		return nil, err

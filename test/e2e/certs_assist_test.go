@@ -44,9 +44,7 @@ func TestCertsRunAssistInjectsAsSoonAsAWebhookAppears(t *testing.T) {
 	e.Await("Secret/hook-tls")
 	for range 2 {
 		e.Apply("kustomize-controller", certsWebhook)
-		appeared := time.Now()
 		e.Eventually("the CA is injected", func() bool { return certsTrusted(e) == 1 })
-		t.Logf("injected after %s", time.Since(appeared))
 		e.Delete(webhookRef)
 	}
 	e.Apply("kustomize-controller", certsWebhook)

@@ -3,6 +3,7 @@ package e2e
 import "testing"
 
 func TestCertsDiffNamesWhatEachStepWrites(t *testing.T) {
+	t.Parallel()
 	for name, flags := range map[string][]string{"applying": nil, "assisting": {"--assist"}} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)

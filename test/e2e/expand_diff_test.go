@@ -160,6 +160,7 @@ func filesIn(t *testing.T, dir string) files {
 }
 
 func TestTheExamplesOfExpand(t *testing.T) {
+	t.Parallel()
 	for example, entry := range map[string]string{"flux": "clusters/prod", "argocd": "root.yaml"} {
 		t.Run(example, func(t *testing.T) {
 			e := newEnv(t)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -15,6 +16,9 @@ var (
 // letters or digits is part of a word, as it is in the names of objects. An end
 // of the phrase that is punctuation or space may touch anything.
 func hasPhrase(text, phrase string) bool {
+	if phrase == "" || !strings.Contains(text, phrase) {
+		return false
+	}
 	pattern := regexp.QuoteMeta(phrase)
 	if startsWithWord.MatchString(phrase) {
 		pattern = `(?:^|[^\pL\pN_-])-*` + pattern
@@ -22,7 +26,7 @@ func hasPhrase(text, phrase string) bool {
 	if endsWithWord.MatchString(phrase) {
 		pattern += `-*(?:$|[^\pL\pN_-])`
 	}
-	return phrase != "" && regexp.MustCompile(pattern).MatchString(text)
+	return regexp.MustCompile(pattern).MatchString(text)
 }
 
 func TestHasPhrase(t *testing.T) {

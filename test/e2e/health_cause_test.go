@@ -113,6 +113,7 @@ func TestWaitEndsForAnInvalidImageName(t *testing.T) {
 }
 
 func TestWaitEndsForACRDWhoseNamesAreTaken(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ names, resource, cause string }{
 		"kind":  {"{kind: Widget, plural: gadgets, singular: gadget, listKind: GadgetList}", "", `KindConflict: "Widget" is already in use`},
 		"short": {"{kind: Gadget, plural: gadgets, shortNames: [widget]}", "---\n{apiVersion: $GROUP/v1, kind: Gadget, metadata: {name: g}}", "ShortNamesConflict"},
@@ -145,7 +146,7 @@ func TestCauseOfAStatefulSetThatKeepsItsBrokenPod(t *testing.T) {
 	e.Repo.Commit(files{"db.yaml": workloadYAML("StatefulSet", "db", "db:1")})
 	e.Sync("--wait=false").Exit(0)
 	e.awaitCauses(unreadiness{"StatefulSet/db", "CrashLoopBackOff"})
-	e.Evenkeel("status").Omits("earlier revision")
+	e.Evenkeel("status").Exit(1).Omits("earlier revision")
 
 	e.Repo.Edit("db.yaml", "db:1", "db:2")
 	e.Sync("--wait=false").Exit(0)

@@ -34,6 +34,7 @@ func TestHelmLostInventoryIsAnUpgrade(t *testing.T) {
 }
 
 func TestHelmRenamedBundleKeepsItsRelease(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		orphan   bool
 		revision string
@@ -77,6 +78,7 @@ func TestHelmTenantGetsNoOtherBundlesValues(t *testing.T) {
 }
 
 func TestHelmTakeoverIsAnUpgrade(t *testing.T) {
+	t.Parallel()
 	const flux = `labels: {helm.toolkit.fluxcd.io/name: app, helm.toolkit.fluxcd.io/namespace: $NS-flux},
   annotations: {meta.helm.sh/release-name: app, meta.helm.sh/release-namespace: $NS}`
 	for name, c := range map[string]struct{ manager, marks, revision string }{

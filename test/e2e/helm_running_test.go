@@ -22,6 +22,7 @@ func helmStartHook(e *env, change files) {
 func helmEndHook(e *env) { e.Kubelet.SetImage(e.Namespace, "slow", kubelet.Ready) }
 
 func TestHelmRunningPreHookIsLeftToFinish(t *testing.T) {
+	t.Parallel()
 	helpers := helmHook(configMapYAML("brief", "x"), "pre-upgrade", "hook-succeeded", -1) + helmHook(configMapYAML("stays", "x"), "pre-upgrade", "", -1)
 	hooks := helpers + helmJob("slow", "pre-upgrade", "", 0)
 	for name, next := range map[string]string{"same": hooks, "changed": hooks + "  activeDeadlineSeconds: 600\n", "dropped": ""} {
@@ -119,6 +120,7 @@ func TestHelmHookThatNeverEnds(t *testing.T) {
 }
 
 func TestHelmHookThatCannotStartIsReplaced(t *testing.T) {
+	t.Parallel()
 	for name, spec := range map[string]string{
 		"image":   "containers: [{name: main, image: misspelt}]",
 		"account": "serviceAccountName: misspelt, containers: [{name: main, image: good}]",

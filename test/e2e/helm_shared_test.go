@@ -69,7 +69,7 @@ func TestHelmBundlesOfOneConfigShareACRD(t *testing.T) {
 	helmWritesNothing(e.Sync().Exit(0))
 
 	e.Repo.Commit(helmShipper("a", ""))
-	e.Diff("--base", "HEAD~1").Omits("pruned")
+	e.Diff("--base", "HEAD~1").Exit(0).Omits("pruned")
 	e.Sync().Exit(0)
 	wantCRD(e, "b", "v2")
 	e.WantField("widgets.v2.$GROUP/w", ".spec.colour", "red")

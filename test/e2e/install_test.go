@@ -210,6 +210,7 @@ func TestInstallInOneNamespace(t *testing.T) {
 }
 
 func TestInstallSidecars(t *testing.T) {
+	t.Parallel()
 	for component, workload := range map[string]string{
 		"flux":   "Deployment/kustomize-controller",
 		"argocd": "StatefulSet/argocd-application-controller",

@@ -62,6 +62,7 @@ func TestMigrateFollowsItsOwnHints(t *testing.T) {
 }
 
 func TestMigrateMendsAfterAnotherDropsAVersion(t *testing.T) {
+	t.Parallel()
 	both := widgets.CRD("v1alpha1 size", "v1* size")
 	onlyV1 := widgets.CRD("v1* size")
 	// breakApplies returns once the server no longer knows v1alpha1.

@@ -155,6 +155,7 @@ func TestPruneWaitsForTheRollout(t *testing.T) {
 }
 
 func TestPruneOperatorAfterItsResources(t *testing.T) {
+	t.Parallel()
 	for name, layout := range map[string][2]string{"one bundle": {"one", "one"}, "two bundles": {"one", "two"}} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)

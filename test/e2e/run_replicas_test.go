@@ -160,7 +160,7 @@ func TestAReplicaTakesALargeMoveForNoPrune(t *testing.T) {
 		return len(moved) == 13
 	})
 	e.awaitShares(1, replicas...)
-	e.Evenkeel("history", "one").Omits("--allow-mass-prune", "would prune")
+	e.Evenkeel("history", "one").Exit(0).Omits("--allow-mass-prune", "would prune")
 }
 
 func TestAReplicaStandsInForCertManager(t *testing.T) {

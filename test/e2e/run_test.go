@@ -211,6 +211,7 @@ func TestRunStopsAtOnceWithoutItsLease(t *testing.T) {
 }
 
 func TestTakingALeaseRollsNothingBack(t *testing.T) {
+	t.Parallel()
 	for _, verb := range [][]string{{"run", "--interval=1h", "--lease-duration=2s"}, {"sync"}} {
 		t.Run(verb[0], func(t *testing.T) {
 			e := newEnv(t)

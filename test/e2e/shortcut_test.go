@@ -32,6 +32,7 @@ var shortcutObjects = []struct {
 
 // After each sync, one that trusts nothing must find nothing to do.
 func TestShortcutNeverHidesDrift(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { shortcutRounds(newEnv(t), rand.New(rand.NewPCG(seed, 0))) })
 	}

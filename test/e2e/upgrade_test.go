@@ -160,6 +160,7 @@ func TestUpgradeOfOneOperatorHoldsNoOther(t *testing.T) {
 }
 
 func TestRepairWaitsForNoUpgrade(t *testing.T) {
+	t.Parallel()
 	t.Run("a refusal", func(t *testing.T) {
 		e := newEnv(t)
 		e.Repo.Commit(files{

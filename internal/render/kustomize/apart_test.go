@@ -249,6 +249,9 @@ func TestCorpusBuiltApartEqualsKustomize(t *testing.T) {
 		if errors.Is(err, ErrComponent) || err == nil && len(s.divide(0)) < 2 {
 			return nil
 		}
+		if err != nil {
+			return err
+		}
 		divided++
 		result, err := s.buildLeaves(t.Context(), s.divide(0))
 		output, wantErr := reference(filepath.Join(corpus, path.Dir(name)))
