@@ -9,12 +9,7 @@
 package chunked
 
 import (
-	"bytes"
-	"compress/gzip"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"iter"
 	"slices"
 
@@ -196,30 +191,4 @@ func (s Store) names(head *Object) []string {
 		return nil
 	}
 	return slices.Collect(s.Index.Names(head))
-}
-
-func (l Layout) pack(data []byte) ([]byte, error) {
-	var packed bytes.Buffer
-	w, err := gzip.NewWriterLevel(&packed, l.Compression)
-	if err != nil {
-		return nil, err
-	}
-	_, err = w.Write(data)
-	err = errors.Join(err, w.Close())
-	return packed.Bytes(), err
-}
-
-func (l Layout) unpack(packed []byte) ([]byte, error) {
-	r, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	if l.MaxSize == 0 {
-		return io.ReadAll(r)
-	}
-	data, err := io.ReadAll(io.LimitReader(r, l.MaxSize+1))
-	if int64(len(data)) > l.MaxSize {
-		return nil, fmt.Errorf("it unpacks to more than %d bytes", l.MaxSize)
-	}
-	return data, err
 }
