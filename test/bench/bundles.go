@@ -59,7 +59,7 @@ func (b *bench) replicas(t *standalone.T) {
 		own.user = own.cp.Admin(t, fmt.Sprint("replica-", i))
 		own.dropCaches()
 		r := &running{rig: &own}
-		r.run(b)
+		r.run(b, "--interval=10s")
 		all = append(all, r)
 		if i == 0 {
 			kube.Eventually(t, "the first replica has every bundle", func() bool { return len(r.bundles()) == bundles })
@@ -75,15 +75,22 @@ func (b *bench) replicas(t *standalone.T) {
 	}
 	mark := shared.cp.Mark()
 	all[0].pause(15 * time.Second)
+	builtAtFirst := make([]int, count)
+	for i, r := range all {
+		builtAtFirst[i] = len(r.cachedBuilds())
+	}
+	changeEveryBundle(shared, bundles)
 
 	heading("%d replicas and %d kustomize bundles", count, bundles)
 	fmt.Printf("Each had a third %.0f s after the last two started.\n\n", even.Seconds())
-	tableHead("Replica", "Bundles", "Watched", "Built", "Resident")
-	fewest, most, foreign := bundles, 0, 0
+	tableHead("Replica", "Bundles", "Watched", "Built while they divided", "Built for a change to all", "Resident")
+	fewest, most, foreign, mostBuilt := bundles, 0, 0, 0
 	for i, r := range all {
 		own := r.bundles()
 		watched := watchedBundles(r.cp.Requests(t, mark, r.user.Name))
-		fmt.Printf("| %d | %d | %d | %d | %.0f MiB |\n", i+1, len(own), len(watched), len(r.cachedBuilds()), r.process.memoryMiB("VmRSS"))
+		built := len(r.cachedBuilds()) - builtAtFirst[i]
+		fmt.Printf("| %d | %d | %d | %d | %d | %.0f MiB |\n", i+1, len(own), len(watched), builtAtFirst[i], built, r.process.memoryMiB("VmRSS"))
+		mostBuilt = max(mostBuilt, built)
 		fewest = min(fewest, len(own))
 		most = max(most, len(own))
 		foreign += len(slices.DeleteFunc(watched, func(name string) bool { return slices.Contains(own, name) }))
@@ -92,7 +99,19 @@ func (b *bench) replicas(t *standalone.T) {
 	atLeast("The fewest bundles", float64(fewest), 80)
 	atMost("The most bundles", float64(most), 120)
 	atMost("Bundles watched by another replica", float64(foreign), 0)
-	atMost("Builds of a replica that has joined", float64(max(len(all[1].cachedBuilds()), len(all[2].cachedBuilds()))), 120)
+	atMost("The most builds of a replica for a change to all bundles", float64(mostBuilt), 120)
+}
+
+// changeEveryBundle commits a change to each of configWorkload's, and waits until all are in the cluster.
+func changeEveryBundle(r *rig, bundles int) {
+	files := gitrepo.Files{}
+	for i := range bundles {
+		files[bundleFile(i, i)] = strings.Replace(app(i), "level: info", "level: debug", 1)
+	}
+	r.repo.Commit(files)
+	for i := range bundles {
+		r.In(appNamespace(i)).AwaitField("ConfigMap/"+appName(i), ".data.level", "debug")
+	}
 }
 
 // bundles returns those that the loop has, and reports as synced.
