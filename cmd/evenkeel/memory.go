@@ -15,7 +15,7 @@ import (
 // no less than leastPercent of what is live and no more than mostPercent.
 type pace struct{ headroom, mostPercent uint64 }
 
-const leastPercent = 25
+const leastPercent = 20
 
 var (
 	// offlinePace is for work that needs no cluster, and ends as soon as it has rendered.

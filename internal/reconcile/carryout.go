@@ -81,6 +81,7 @@ func (p *pass) apply(ctx context.Context, current bool) error {
 			return err
 		}
 	}
+	p.events = slices.Grow(p.events, len(p.plan.Work))
 	p.take(p.executor().Apply(ctx, p.plan))
 	return nil
 }
