@@ -37,7 +37,7 @@ type Cache struct {
 	watching bool
 	// redefined is when a CRD or APIService of each API group last changed.
 	redefined map[string]time.Time
-	// discovered is when discovery was last read for a missing kind.
+	// discovered is when discovery was last read for a missing kind, or zero if that reading no longer counts.
 	discovered time.Time
 }
 

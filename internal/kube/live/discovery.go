@@ -54,6 +54,15 @@ func (v *View) followDefinitions(ctx context.Context) bool {
 	return followed
 }
 
+// followsDefinitions reports whether the feed is one of followDefinitions.
+func (k feedKey) followsDefinitions() bool {
+	return k == feedKey{resource: k.resource} && definesKinds(k.resource)
+}
+
+func definesKinds(r cluster.Resource) bool {
+	return r.GroupKind() == object.CRD || r.GroupKind() == object.APIService
+}
+
 // paceDiscovery decides whether to read discovery again now for a kind that it
 // lacks, and how soon to retry if the kind is still missing. retryIn is 0 if only
 // a change to the group's definitions can help, and followed says that such a
@@ -81,7 +90,7 @@ func (c *Cache) paceDiscovery(group string, followed bool) (readNow bool, retryI
 // noteRedefinition records the time if a changed object is a CRD or an APIService,
 // both of which are named NAME.GROUP. The caller holds mu.
 func (c *Cache) noteRedefinition(r cluster.Resource, changed *metav1.ObjectMeta) {
-	if kind := r.GroupKind(); kind == object.CRD || kind == object.APIService {
+	if definesKinds(r) {
 		_, group, _ := strings.Cut(changed.Name, ".")
 		c.redefined[group] = time.Now()
 	}

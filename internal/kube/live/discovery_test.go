@@ -3,6 +3,12 @@ package live
 import (
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/evenkeel-dev/evenkeel/internal/kube/cluster"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 )
 
 func TestDiscoveryPacing(t *testing.T) {
@@ -38,6 +44,34 @@ func TestDiscoveryPacing(t *testing.T) {
 			}
 			if readNow, _ := c.paceDiscovery("example.com", !tc.unfollowed); readNow {
 				t.Error("the next to ask reads discovery again")
+			}
+		})
+	}
+}
+
+// So it is for a replica that takes over long after the one before it has added a CRD.
+func TestDiscoveryIsReadOnceMoreWhenDefinitionsAreFirstFollowed(t *testing.T) {
+	crds := cluster.Resource{Kind: object.CRD.Kind}
+	crds.Group = object.CRD.Group
+	for name, tc := range map[string]struct {
+		key     feedKey
+		readNow bool
+	}{
+		"all CRDs":     {feedKey{resource: crds}, true},
+		"our own CRDs": {feedKey{resource: crds, ours: true}, false},
+		"another kind": {feedKey{resource: cluster.Resource{Kind: "ConfigMap"}}, false},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			c := NewCache(t.Context(), nil)
+			crd := &item{ObjectMeta: &metav1.ObjectMeta{Name: "widgets.example.com", CreationTimestamp: metav1.Now()}}
+			time.Sleep(time.Hour)
+			f := &feed{feedKey: tc.key, cache: c}
+			for _, want := range []bool{tc.readNow, false} {
+				f.replace(map[types.NamespacedName]*item{crd.key(): crd}, "1")
+				if readNow, _ := c.paceDiscovery("example.com", true); readNow != want {
+					t.Errorf("discovery is read: %t, want %t", readNow, want)
+				}
+				time.Sleep(time.Hour)
 			}
 		})
 	}

@@ -139,6 +139,10 @@ func (f *feed) replace(items map[types.NamespacedName]*item, version string) {
 			f.cache.noteRedefinition(f.resource, it.ObjectMeta)
 		}
 	}
+	if first && f.followsDefinitions() {
+		// Nobody has seen what became of them since discovery was read, which may be long ago.
+		f.cache.discovered = time.Time{}
+	}
 	f.items = items
 	f.version = version
 	if changed && !first {
