@@ -74,8 +74,9 @@ func (s *faultsSeed) drawAttempt(kind faultsKind, n int) *faultsAttempt {
 		// How often a sync reads depends on how many passes its waits take.
 		a.at = 1 + a.at%max(2, span*2/3)
 	case kind != faultsKill:
-		// All work gets this far. Few of the writes are the Lease's and Events, which vary.
-		a.at = 1 + a.at%max(2, span-faultsVaryingWrites)
+		// All work gets this far. Few of the writes are the Lease's and Events, which vary,
+		// and the more so the longer the work takes.
+		a.at = 1 + a.at%max(2, span-max(faultsVaryingWrites, span/8))
 	case a.share > 0 && random.IntN(4) == 0:
 		a.at = 0 // The work has to ride out the noise.
 	}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -174,8 +175,15 @@ func (s *faultsSeed) attempt(a *faultsAttempt) (finished bool) {
 	return finished
 }
 
+var faultsInstallOrUpgrade = regexp.MustCompile(` *("installed": true|"event": "(install|upgrade)"),\n`)
+
 func (s *faultsSeed) wantSame(when, want, got string) {
 	s.T.Helper()
+	// If an install was overtaken before it had applied anything, the next commit is rightly the install.
+	if s.overtaken["install"] && s.round < len(faultsActs)-1 {
+		want = faultsInstallOrUpgrade.ReplaceAllString(want, "")
+		got = faultsInstallOrUpgrade.ReplaceAllString(got, "")
+	}
 	if got != want {
 		s.T.Fatalf("%s, %s:\n%s", s.act().name, when, udiff.Unified("undisturbed", "disturbed", want, got))
 	}
