@@ -105,7 +105,7 @@ func (d *faultsReplicas) finished() bool {
 }
 
 func (d *faultsReplicas) finish(bool) {
-	same := func() bool { return d.finished() && d.wantIntact(d.act()).String() == d.want().cluster.String() }
+	same := func() bool { return d.finished() && d.same(d.want().cluster.String(), d.wantIntact(d.act()).String()) }
 	for poll := d.newPoll(); !poll.holds(same); {
 		<-poll.due()
 	}

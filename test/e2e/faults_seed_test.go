@@ -177,14 +177,19 @@ func (s *faultsSeed) attempt(a *faultsAttempt) (finished bool) {
 
 var faultsInstallOrUpgrade = regexp.MustCompile(` *("installed": true|"event": "(install|upgrade)"),\n`)
 
-func (s *faultsSeed) wantSame(when, want, got string) {
-	s.T.Helper()
-	// If an install was overtaken before it had applied anything, the next commit is rightly the install.
+// same compares two snapshots. If the install was overtaken before it had applied anything,
+// the next commit is rightly the install, and only the last is an upgrade.
+func (s *faultsSeed) same(want, got string) bool {
 	if s.overtaken["install"] && s.round < len(faultsActs)-1 {
 		want = faultsInstallOrUpgrade.ReplaceAllString(want, "")
 		got = faultsInstallOrUpgrade.ReplaceAllString(got, "")
 	}
-	if got != want {
+	return got == want
+}
+
+func (s *faultsSeed) wantSame(when, want, got string) {
+	s.T.Helper()
+	if !s.same(want, got) {
 		s.T.Fatalf("%s, %s:\n%s", s.act().name, when, udiff.Unified("undisturbed", "disturbed", want, got))
 	}
 }
