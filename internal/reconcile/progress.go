@@ -24,19 +24,21 @@ type Progress struct {
 
 // Render starts to render the bundles of a tree that was just fetched from src.
 func Render(ctx context.Context, c *cluster.Cluster, src *source.Source, tree *source.Tree, how render.Options, opts Options) (*Progress, error) {
+	return renderDivided(ctx, c, src, tree, how, opts, render.Undivided)
+}
+
+func renderDivided(
+	ctx context.Context, c *cluster.Cluster, src *source.Source, tree *source.Tree, how render.Options, opts Options, divide render.Divide,
+) (*Progress, error) {
 	if err := CheckNamed(tree, how); err != nil {
 		return nil, err
 	}
-	divide := how.Divide
-	how.Divide = nil // It is about this tree, and no earlier one.
-	r := &Progress{commits: &commits{Source: src, load: opts.renderFor(c, how)}}
-	how = r.commits.load
-	how.Divide = divide
-	r.present = render.NewPast(tree, r.commits.load)
+	how = opts.renderFor(c, how)
+	r := &Progress{commits: &commits{Source: src, load: how}, present: render.NewPast(tree, how)}
 	r.common = Revision{config: configDir(src, tree, how), upstream: newUpstream(src.Fetch, tree.Version), progress: r}
 	r.ctx, r.stop = context.WithCancelCause(ctx)
 	var err error
-	if r.Progress, err = render.Start(r.ctx, tree, how); err != nil {
+	if r.Progress, err = render.Start(r.ctx, tree, how, divide); err != nil {
 		r.Stop()
 		return nil, err
 	}
@@ -45,6 +47,7 @@ func Render(ctx context.Context, c *cluster.Cluster, src *source.Source, tree *s
 
 func (o Options) renderFor(c *cluster.Cluster, how render.Options) render.Options {
 	how.Assist = o.Assist
+	how.ReadOnly = true
 	how.Connect = o.Access.charts(c, false)
 	how.Lookup = how.Connect
 	return how

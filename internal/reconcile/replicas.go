@@ -74,13 +74,13 @@ func (r *replicas) list(rev *revision) {
 // Render is the package's Render, but leaves out the bundles of the other replicas.
 func (k *Keeper) Render(ctx context.Context, src *source.Source, tree *source.Tree, how render.Options) (*Progress, error) {
 	configID := inventory.ConfigID(tree.Repository, dirOf(src, tree))
-	how.Divide = func(listed []config.Bundle) func(string) bool {
+	divide := func(listed []config.Bundle) func(string) bool {
 		if k.join(configID, listed) {
 			k.callRoll()
 		}
 		return k.replicas.leaves
 	}
-	return Render(ctx, k.cluster, src, tree, how, k.opts)
+	return renderDivided(ctx, k.cluster, src, tree, how, k.opts, divide)
 }
 
 // join puts the loop in the group for some bundles, and reports whether that is a new one.

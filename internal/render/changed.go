@@ -20,14 +20,14 @@ func LoadChanged(ctx context.Context, base, head Request) (before, after Set, ba
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	head.Options.lazy = base.Tree != nil
-	next, err := begin(ctx, head.Tree, head.Options)
+	next, err := begin(ctx, head.Tree, head.Options, Undivided)
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	last := &Progress{ctx: ctx}
 	if base.Tree != nil {
 		base.Options.lazy = true
-		if begun, err := begin(ctx, base.Tree, base.Options); err != nil {
+		if begun, err := begin(ctx, base.Tree, base.Options, Undivided); err != nil {
 			baseErr = err
 		} else {
 			last = begun

@@ -207,7 +207,7 @@ func TestAUnitIsNotHandedOutWhileAnotherMayChangeIt(t *testing.T) {
 	}.tree("top")
 	gate := make(chan struct{})
 	tree.FS = gated{tree.FS, "slow/a.yaml", gate}
-	progress, err := Start(t.Context(), tree, expanding(Options{CacheDir: t.TempDir(), Lookup: func(config.Bundle) (helm.Cluster, error) { return staleValues{}, nil }}))
+	progress, err := Start(t.Context(), tree, expanding(Options{CacheDir: t.TempDir(), Lookup: func(config.Bundle) (helm.Cluster, error) { return staleValues{}, nil }}), Undivided)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -287,7 +287,7 @@ func TestAUnitWaitsForAChartThatMayDefineItsVariables(t *testing.T) {
 	tree := f.tree("top")
 	gate := make(chan struct{})
 	tree.FS = gated{tree.FS, "chart/templates/a.yaml", gate}
-	progress, err := Start(t.Context(), tree, expanding(Options{CacheDir: t.TempDir()}))
+	progress, err := Start(t.Context(), tree, expanding(Options{CacheDir: t.TempDir()}), Undivided)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -173,7 +173,7 @@ func (r *recipe) addOverlaid(ctx context.Context, at location, overlay *kustomiz
 }
 
 func (r *recipe) addPlain(ctx context.Context, at location) error {
-	opts := manifest.Options{KeepEncrypted: r.opts.KeepEncrypted, Budget: &r.used}
+	opts := manifest.Options{KeepEncrypted: r.opts.KeepEncrypted, Budget: &r.used, Sharer: r.newSharer()}
 	// A patch beside the manifests is no manifest.
 	for _, patch := range r.base.Spec.Patches {
 		if at.Tree == r.tree {

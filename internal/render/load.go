@@ -14,6 +14,7 @@ import (
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/config"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/render/child"
 	"github.com/evenkeel-dev/evenkeel/internal/render/configfile"
@@ -60,8 +61,8 @@ type Options struct {
 	// Foreign expands units as their own tool would apply them, the objects that define others included.
 	Foreign bool
 
-	// Divide, if set, is told the listed bundles before any is rendered, and returns those that need not be.
-	Divide func(listed []config.Bundle) (leftOut func(name string) bool)
+	// ReadOnly promises that no object will be changed in place, so that their equal parts can share memory.
+	ReadOnly bool
 
 	// lazy makes the jobs of units lazy, unless they are asked for.
 	lazy bool
@@ -100,7 +101,7 @@ type Set []Loaded
 func Load(ctx context.Context, tree *source.Tree, opts Options) (Set, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	p, err := begin(ctx, tree, opts)
+	p, err := begin(ctx, tree, opts, Undivided)
 	if err != nil {
 		return nil, err
 	}
@@ -201,6 +202,14 @@ func newLoader(tree *source.Tree, opts Options) *loader {
 		l.config = path.Join(l.dir, config.FileName)
 	}
 	return l
+}
+
+// newSharer returns nil unless the objects may share their memory.
+func (l *loader) newSharer() *object.Sharer {
+	if !l.opts.ReadOnly {
+		return nil
+	}
+	return new(object.Sharer)
 }
 
 func (l *loader) checkFlags(specs []config.Bundle) error {

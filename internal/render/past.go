@@ -89,7 +89,7 @@ func (p *Past) expand(ctx context.Context, thorough bool) error {
 	defer stop()
 	opts := p.opts
 	opts.lazy = true
-	progress, err := begin(ctx, p.tree, opts)
+	progress, err := begin(ctx, p.tree, opts, Undivided)
 	if err != nil {
 		return err
 	}

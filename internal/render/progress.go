@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/config"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 	"github.com/evenkeel-dev/evenkeel/internal/source"
@@ -57,10 +58,16 @@ type node struct {
 
 func (n *node) name() string { return n.job.spec.Name }
 
-// Start begins to render every bundle of the tree, until ctx ends. The error is
+// Divide is told the listed bundles before any is rendered, and returns those that need not be.
+type Divide func(listed []config.Bundle) (leftOut func(name string) bool)
+
+// Undivided is the Divide that leaves none out.
+func Undivided([]config.Bundle) func(string) bool { return func(string) bool { return false } }
+
+// Start begins to render the bundles of the tree, until ctx ends. The error is
 // about the configuration.
-func Start(ctx context.Context, tree *source.Tree, opts Options) (*Progress, error) {
-	p, err := begin(ctx, tree, opts)
+func Start(ctx context.Context, tree *source.Tree, opts Options, divide Divide) (*Progress, error) {
+	p, err := begin(ctx, tree, opts, divide)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +78,7 @@ func Start(ctx context.Context, tree *source.Tree, opts Options) (*Progress, err
 }
 
 // begin is Start without Sets.
-func begin(ctx context.Context, tree *source.Tree, opts Options) (*Progress, error) {
+func begin(ctx context.Context, tree *source.Tree, opts Options, divide Divide) (*Progress, error) {
 	l := newLoader(tree, opts)
 	specs, err := l.specs()
 	if err != nil {
@@ -86,11 +93,7 @@ func begin(ctx context.Context, tree *source.Tree, opts Options) (*Progress, err
 	p.nodes = p.listed
 	// Units are found by rendering, and any bundle may have what one is made from.
 	p.whole = p.expands()
-	leftOut := func(string) bool { return false }
-	if opts.Divide != nil {
-		leftOut = opts.Divide(specs)
-	}
-	p.LeaveOut(leftOut)
+	p.LeaveOut(divide(specs))
 	p.announce()
 	return p, nil
 }

@@ -45,7 +45,7 @@ func TestBundlesAreYieldedAsTheyRender(t *testing.T) {
 	tree.FS = gated{tree.FS, "slow/a.yaml", gate}
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	progress, err := Start(ctx, tree, Options{})
+	progress, err := Start(ctx, tree, Options{}, Undivided)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -199,6 +199,7 @@ func (r *recipe) make(ctx context.Context, b *bundle.Bundle, connect Connect) er
 		return objects
 	}
 	renamed := map[object.ID]object.ID{}
+	sharer := r.newSharer()
 	for _, p := range r.parts {
 		built := kustomize.Result{Objects: p.objects}
 		if p.chart != nil {
@@ -208,6 +209,9 @@ func (r *recipe) make(ctx context.Context, b *bundle.Bundle, connect Connect) er
 			if built, err = p.staged.Build(ctx, take(len(p.staged.Charts()))); err != nil {
 				return err
 			}
+		}
+		if p.objects == nil {
+			manifest.Share(sharer, built.Objects) // The recipe's own have been shared, and others may be reading them.
 		}
 		b.Objects = append(b.Objects, built.Objects...)
 		b.Warnings = append(b.Warnings, built.Warnings...)

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
+	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 )
 
@@ -39,6 +40,8 @@ type Options struct {
 	Enter func(dir string, entries []fs.DirEntry) (bool, error)
 	// Budget, if set, applies the limits to the sum of several calls.
 	Budget *Budget
+	// Sharer, if set, is given each object as soon as it is read, so that the next can reuse what it frees.
+	Sharer *object.Sharer
 }
 
 func (o Options) budget() *Budget {
@@ -133,6 +136,7 @@ func (c chunk) objects(opts Options, used *Budget) ([]bundle.Object, error) {
 		}
 		all = append(all, objects...)
 	}
+	Share(opts.Sharer, all)
 	return all, nil
 }
 
@@ -152,6 +156,16 @@ func collect(path string, results []result, opts Options, used *Budget) ([]bundl
 		return nil, Join(errs)
 	}
 	return objects, nil
+}
+
+// Share hands objects that have just been made to a Sharer.
+func Share(s *object.Sharer, objects []bundle.Object) {
+	for _, o := range objects {
+		s.Share(o.Object)
+		if o.Masked != nil {
+			s.Share(o.Masked.Object)
+		}
+	}
 }
 
 // Join is errors.Join for lists that may be too long to read.
