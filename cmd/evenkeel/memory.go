@@ -15,12 +15,14 @@ import (
 // no less than leastPercent of what is live and no more than mostPercent.
 type pace struct{ headroom, mostPercent uint64 }
 
-const leastPercent = 20
+const leastPercent = 25
 
 var (
 	// offlinePace is for work that needs no cluster, and ends as soon as it has rendered.
 	offlinePace = pace{headroom: 128 << 20, mostPercent: 300}
 	clusterPace = pace{headroom: 64 << 20, mostPercent: 100}
+	// writingPace is for a sync that has begun to write. Each write leaves some 40 kB of garbage.
+	writingPace = pace{headroom: 128 << 20, mostPercent: 100}
 
 	currentPace atomic.Pointer[pace]
 )

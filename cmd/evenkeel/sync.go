@@ -137,6 +137,7 @@ func (s *oneSync) sync(ctx context.Context, c *cluster.Cluster, rev reconcile.Re
 	s.startNotifier(ctx, c)
 	show := opts.OnEvent
 	opts.OnEvent = func(e result.Event) {
+		currentPace.Store(&writingPace)
 		show(e)
 		s.notifier.Did(e)
 	}

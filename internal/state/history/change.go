@@ -71,6 +71,10 @@ func (e *Entry) Note(events []result.Event) {
 		}
 		e.Counts[c.word()]++
 		e.Changes = append(e.Changes, c)
+		// A first sync may have tens of thousands.
+		if len(e.Changes) > 10*mostChanges {
+			e.abridge()
+		}
 	}
 	e.abridge()
 }

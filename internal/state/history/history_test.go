@@ -3,7 +3,9 @@ package history
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -126,6 +128,23 @@ func TestEveryChangeIsCountedAndNoPruneHidden(t *testing.T) {
 			t.Fatalf("%d changes, %d pruned: %+v", all, pruned, e)
 		}
 	})
+}
+
+func TestManyChangesAtOnceAreNotedAsOneByOne(t *testing.T) {
+	var events []result.Event
+	var oneByOne, atOnce Entry
+	for i := range 25 * mostChanges {
+		event := result.Event{Verb: result.Created, Object: object.ID{Name: strconv.Itoa(i)}}
+		if i%100 == 0 {
+			event.Verb = result.Pruned
+		}
+		events = append(events, event)
+		oneByOne.Note([]result.Event{event})
+	}
+	atOnce.Note(events)
+	if !reflect.DeepEqual(atOnce, oneByOne) {
+		t.Errorf("got  %+v\nwant %+v", atOnce, oneByOne)
+	}
 }
 
 // What format 1 stored must open whole for good: the text may never change.
