@@ -180,7 +180,7 @@ func (p *pass) retainHooks(ctx context.Context) error {
 		if err != nil {
 			continue // It stays until it can be looked for.
 		}
-		found := p.view.Find(ctx, []live.Ref{{ID: e.ID, Resource: resource}})[0]
+		found := p.view.Find(ctx, []*live.Ref{{ID: e.ID, Resource: resource}})[0]
 		gone := found.Err == nil && (found.Meta == nil || found.Meta.UID != e.UID)
 		// The entry is the only proof that the hook has run, and behind the gate no other is stored.
 		if gone && p.Gate() == nil {

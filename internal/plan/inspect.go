@@ -116,18 +116,18 @@ func (d *draft) basis() string {
 
 // basis also covers the object's record, which another process may have written between two passes.
 func (p *pass) basis(d *draft) string {
-	recorded, _ := p.Inventory.Get(d.ID)
-	return d.basis() + " " + recorded.ResourceVersion
+	return d.basis() + " " + p.recorded(d.ID).ResourceVersion
 }
 
 // find reads the metadata of each step's object.
 func (p *pass) find(ctx context.Context) []live.Found {
-	refs := make([]live.Ref, 0, len(p.steps))
+	refs := make([]*live.Ref, 0, len(p.steps))
 	for _, d := range p.steps {
 		if d.Resource.Kind != "" {
-			ref := d.Ref
-			e, _ := p.Inventory.Get(d.ID)
-			ref.OnlyOurs = hasRun(&e, d.wanted)
+			ref := &d.Ref
+			if hasRun(p.recorded(d.ID), d.wanted) {
+				ref = &live.Ref{ID: d.ID, Resource: d.Resource, OnlyOurs: true}
+			}
 			refs = append(refs, ref)
 		}
 	}

@@ -107,7 +107,7 @@ func (p *pass) findLeavers(ctx context.Context) []*draft {
 		_, inGit := p.graph.Index(id)
 		return !inGit && !p.retained[id] && !p.leftByInstall(id)
 	}
-	var refs []live.Ref
+	var refs []*live.Ref
 	var reachable []*draft
 	for _, e := range p.Inventory.Entries(left) {
 		resource, err := p.view.AnyVersion(ctx, e.GroupKind(), e.Version)
@@ -120,7 +120,7 @@ func (p *pass) findLeavers(ctx context.Context) []*draft {
 		case err != nil:
 			d.decide(Keep, "is kept for now: "+err.Error())
 		default:
-			refs = append(refs, d.Ref)
+			refs = append(refs, &d.Ref)
 			reachable = append(reachable, d)
 		}
 	}

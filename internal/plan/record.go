@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,11 @@ type record struct {
 	entry *inventory.Entry
 	// predicted is what a dry run made of the write, if there was one.
 	predicted *unstructured.Unstructured
+}
+
+// recorded returns the inventory's own entry of an object, or else noEntry.
+func (p *pass) recorded(id object.ID) *inventory.Entry {
+	return cmp.Or(p.Inventory.Shared(id), noEntry)
 }
 
 // amend gives the record a copy of its entry, and returns that to be changed
@@ -202,7 +208,7 @@ func announce(s *Step, inv *inventory.Inventory) *inventory.Entry {
 // written reports whether the bundle has applied an object: the inventory says
 // so, or the object has been found as the bundle would apply it.
 func (p *pass) written(id object.ID) bool {
-	if e, _ := p.Inventory.Get(id); e.UID != "" {
+	if p.recorded(id).UID != "" {
 		return true
 	}
 	i, ok := p.graph.Index(id)

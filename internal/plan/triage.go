@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +26,7 @@ func hasRun(e *inventory.Entry, w *wanted) bool { return e.Ran() && e.Digest == 
 // triage decides what it can without a request, and reports whether more is needed.
 func (p *pass) triage(ctx context.Context, d *draft, found live.Found) (unsure bool) {
 	w := d.wanted
-	recorded := cmp.Or(p.Inventory.Shared(d.ID), noEntry)
+	recorded := p.recorded(d.ID)
 	d.entry = recorded
 	if recorded.ID != d.ID || recorded.Version != w.kindVersion || recorded.Fights != nil || recorded.Scaled {
 		e := d.amend()

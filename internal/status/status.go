@@ -198,6 +198,7 @@ func (r reader) addObjects(ctx context.Context, view *live.View, b *Bundle, inv 
 	explained := 0
 	for i, found := range view.Find(ctx, refs) {
 		e := entries[i]
+		ref := *refs[i]
 		switch {
 		case found.Err != nil:
 			b.cannotJudge(fmt.Sprintf("%s cannot be read: %v", e.ID, found.Err))
@@ -206,24 +207,24 @@ func (r reader) addObjects(ctx context.Context, view *live.View, b *Bundle, inv 
 		case owner.LeftAlone(found.Meta) != "":
 			b.Paused = append(b.Paused, e.ID)
 		default:
-			verdict := checker.Ours(ctx, inv.Ready, refs[i], asFound(e, found.Meta))
+			verdict := checker.Ours(ctx, inv.Ready, ref, asFound(e, found.Meta))
 			if verdict.Ready {
 				break
 			}
-			if u, _, _ := view.Status(ctx, refs[i]); u != nil && explained < mostExplained {
+			if u, _, _ := view.Status(ctx, ref); u != nil && explained < mostExplained {
 				verdict.Reason = health.Explain(ctx, r.cluster, u, e.HoldsSecret(), verdict.Reason)
 				explained++
 			}
 			b.addUnready(e.ID, verdict.Reason)
 		}
 		if r.withFields && found.Meta != nil {
-			r.addOthers(ctx, b, refs[i], e)
+			r.addOthers(ctx, b, ref, e)
 		}
 	}
 }
 
 // reachable returns the entries whose kind the cluster serves. The others are unready.
-func reachable(ctx context.Context, view *live.View, b *Bundle, inv *inventory.Inventory) (entries []inventory.Entry, refs []live.Ref) {
+func reachable(ctx context.Context, view *live.View, b *Bundle, inv *inventory.Inventory) (entries []inventory.Entry, refs []*live.Ref) {
 	for _, e := range inv.Entries(nil) {
 		b.IDs = append(b.IDs, e.ID)
 		resource, err := view.AnyVersion(ctx, e.GroupKind(), e.Version)
@@ -234,7 +235,7 @@ func reachable(ctx context.Context, view *live.View, b *Bundle, inv *inventory.I
 			b.addUnready(e.ID, "cannot be read: "+err.Error())
 		default:
 			entries = append(entries, e)
-			refs = append(refs, live.Ref{ID: e.ID, Resource: resource})
+			refs = append(refs, &live.Ref{ID: e.ID, Resource: resource})
 		}
 	}
 	return entries, refs

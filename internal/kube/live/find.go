@@ -45,7 +45,7 @@ type lookup struct {
 // Find reads the metadata of a bundle's objects. Those that carry the bundle
 // label cost one list a kind. The rest may belong to anyone or not exist, and
 // are looked for with as few further requests as will do.
-func (v *View) Find(ctx context.Context, refs []Ref) []Found {
+func (v *View) Find(ctx context.Context, refs []*Ref) []Found {
 	found := make([]Found, len(refs))
 	byResource := map[cluster.Resource][]int{}
 	for i, ref := range refs {
@@ -69,7 +69,7 @@ func (v *View) Find(ctx context.Context, refs []Ref) []Found {
 // put each answer at the same index of found.
 type search struct {
 	*View
-	refs  []Ref
+	refs  []*Ref
 	found []Found
 }
 
@@ -197,7 +197,7 @@ func (s search) record(i int, meta *metav1.ObjectMeta, err error) {
 		return
 	}
 	if meta != nil && meta.Labels[object.BundleLabel] == s.bundle {
-		s.Observe(s.refs[i], meta)
+		s.Observe(*s.refs[i], meta)
 		return
 	}
 	s.mu.Lock()

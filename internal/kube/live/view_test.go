@@ -100,7 +100,7 @@ func TestHowLongALookupIsReused(t *testing.T) {
 			f := newOffline(t, feedKey{resource: configMaps, ours: true})
 			f.replace(parseState("10"))
 			theirs := metaOf("a@5")
-			search{f.one, []Ref{ref}, make([]Found, 1)}.record(0, theirs, nil)
+			search{f.one, []*Ref{&ref}, make([]Found, 1)}.record(0, theirs, nil)
 			time.Sleep(tc.age)
 			tc.then(f.one)
 

@@ -264,10 +264,7 @@ func (inv *Inventory) Get(id object.ID) (Entry, bool) {
 func (inv *Inventory) Shared(id object.ID) *Entry { return inv.entries[id] }
 
 // Has reports whether the inventory has that very entry.
-func (inv *Inventory) Has(e *Entry) bool {
-	own := inv.entries[e.ID]
-	return own == e || reflect.DeepEqual(own, e)
-}
+func (inv *Inventory) Has(e *Entry) bool { return reflect.DeepEqual(inv.entries[e.ID], e) }
 
 // Set adds or replaces an entry, which must not be changed afterwards.
 func (inv *Inventory) Set(e *Entry) {

@@ -14,6 +14,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/parallel"
 )
 
 // planner holds what the stages of one Plan, Assist or Keep hand on to each other.
@@ -215,11 +216,7 @@ func (p *planner) due(at time.Time) bool {
 }
 
 // wakeAt asks for another plan no later than at.
-func (p *planner) wakeAt(at time.Time) {
-	if p.result.Wake.IsZero() || at.Before(p.result.Wake) {
-		p.result.Wake = at
-	}
-}
+func (p *planner) wakeAt(at time.Time) { p.result.Wake = parallel.Earliest(p.result.Wake, at) }
 
 // clock is the present on the clock of Input.Now. A wait must start from the
 // write that it follows, which may be long after planning.
