@@ -99,6 +99,7 @@ func (b *bench) replicas(t *standalone.T) {
 	atLeast("The fewest bundles", float64(fewest), 80)
 	atMost("The most bundles", float64(most), 120)
 	atMost("Bundles watched by another replica", float64(foreign), 0)
+	atMost("The most builds of a replica that joined, while they divided", float64(slices.Max(builtAtFirst[1:])), 120)
 	atMost("The most builds of a replica for a change to all bundles", float64(mostBuilt), 120)
 }
 

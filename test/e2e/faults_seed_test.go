@@ -46,6 +46,8 @@ type faultsSeed struct {
 	// round is the index of the act under way.
 	round     int
 	overtaken map[string]bool
+	// installUnfinished is set if the install was overtaken while the next commit would be the install again.
+	installUnfinished bool
 	// cutShort is how often this round's rewrite has been interrupted.
 	cutShort int
 	backup   *faultsBackup
@@ -138,6 +140,7 @@ func (s *faultsSeed) playRound(kind faultsKind) {
 	}
 	if s.act().mayBeOvertaken && !finished && s.random.IntN(3) == 0 {
 		s.overtaken[s.act().name] = true
+		s.installUnfinished = s.installUnfinished || s.round == 0 && !s.installed()
 		s.trial.count("rounds overtaken by a commit", 1)
 		s.T.Logf("%s: overtaken", s.act().name)
 		return
@@ -175,16 +178,23 @@ func (s *faultsSeed) attempt(a *faultsAttempt) (finished bool) {
 	return finished
 }
 
-var faultsInstallOrUpgrade = regexp.MustCompile(` *("installed": true|"event": "(install|upgrade)"),\n`)
+// installed reports whether the install's first hook has run and an object has been applied, as far as is stored.
+func (s *faultsSeed) installed() bool {
+	inv := storedInventory(s.env)
+	return inv != nil && inv.Applied() && inv.Release != nil && inv.Release.Pre.Done && inv.Release.Post.Done
+}
 
-// same compares two snapshots. If the install was overtaken before it had applied anything,
-// the next commit is rightly the install, and only the last is an upgrade.
+var faultsInstalled = regexp.MustCompile(` *"installed": true,\n`)
+
+// same compares two snapshots. After an unfinished install the next commit is the install,
+// and only the last is an upgrade.
 func (s *faultsSeed) same(want, got string) bool {
-	if s.overtaken["install"] && s.round < len(faultsActs)-1 {
-		want = faultsInstallOrUpgrade.ReplaceAllString(want, "")
-		got = faultsInstallOrUpgrade.ReplaceAllString(got, "")
+	if !s.installUnfinished || s.round == len(faultsActs)-1 {
+		return got == want
 	}
-	return got == want
+	asInstall := strings.Replace(faultsInstalled.ReplaceAllString(want, ""), `"event": "upgrade"`, `"event": "install"`, 1)
+	// A loop goes on working, and may finish the install before it sees that commit.
+	return got == asInstall || s.loop && got == want
 }
 
 func (s *faultsSeed) wantSame(when, want, got string) {

@@ -267,15 +267,25 @@ func TestSyncUsage(t *testing.T) {
 
 const priorityClassYAML = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NS}, value: 1}"
 
-func inventoryEntries(t *testing.T, e *env) []inventory.Entry {
-	t.Helper()
+// storedInventory returns nil if the bundle has none.
+func storedInventory(e *env) *inventory.Inventory {
+	e.T.Helper()
 	c, err := cluster.Connect(e.CP.Config, e.State)
 	if err != nil {
-		t.Fatal(err)
+		e.T.Fatal(err)
 	}
-	inv, err := inventory.Load(t.Context(), c, e.Bundle)
-	if err != nil || inv == nil {
-		t.Fatalf("no inventory: %v", err)
+	inv, err := inventory.Load(e.T.Context(), c, e.Bundle)
+	if err != nil {
+		e.T.Fatal(err)
+	}
+	return inv
+}
+
+func inventoryEntries(t *testing.T, e *env) []inventory.Entry {
+	t.Helper()
+	inv := storedInventory(e)
+	if inv == nil {
+		t.Fatal("no inventory")
 	}
 	return inv.Entries(nil)
 }
