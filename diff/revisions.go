@@ -1,6 +1,9 @@
 package diff
 
 import (
+	"sync"
+
+	"github.com/evenkeel-dev/evenkeel/internal/model/bundle"
 	"github.com/evenkeel-dev/evenkeel/internal/plan"
 	renderer "github.com/evenkeel-dev/evenkeel/internal/render"
 	"github.com/evenkeel-dev/evenkeel/render"
@@ -11,8 +14,11 @@ import (
 // stored objects. Bundles are paired by name. Package apply cannot carry out
 // the result.
 func Revisions(base, head []render.Bundle) *Plan {
-	before := renderer.Accept(draftsOf(base)).Bundles()
+	var before []*bundle.Bundle
+	var accepting sync.WaitGroup
+	accepting.Go(func() { before = renderer.Accept(draftsOf(base)).Bundles() })
 	after := renderer.Accept(draftsOf(head)).Bundles()
+	accepting.Wait()
 	// A change that adds or removes evenkeel.yaml leaves one side without a name.
 	if len(before) == 1 && len(after) == 1 && (before[0].Spec.Name == "" || after[0].Spec.Name == "") {
 		before[0].Spec.Name = after[0].Spec.Name

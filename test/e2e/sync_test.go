@@ -267,8 +267,8 @@ func TestSyncUsage(t *testing.T) {
 
 const priorityClassYAML = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: $NS}, value: 1}"
 
-// storedInventory returns nil if the bundle has none.
-func storedInventory(e *env) *inventory.Inventory {
+// loadInventory returns nil if the bundle has none.
+func loadInventory(e *env) *inventory.Inventory {
 	e.T.Helper()
 	c, err := cluster.Connect(e.CP.Config, e.State)
 	if err != nil {
@@ -283,7 +283,7 @@ func storedInventory(e *env) *inventory.Inventory {
 
 func inventoryEntries(t *testing.T, e *env) []inventory.Entry {
 	t.Helper()
-	inv := storedInventory(e)
+	inv := loadInventory(e)
 	if inv == nil {
 		t.Fatal("no inventory")
 	}

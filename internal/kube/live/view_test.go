@@ -104,7 +104,7 @@ func TestHowLongALookupIsReused(t *testing.T) {
 			time.Sleep(tc.age)
 			tc.then(f.one)
 
-			s := search{f.one, []Ref{ref}, make([]Found, 1)}
+			s := search{f.one, []*Ref{&ref}, make([]Found, 1)}
 			unknown := s.fromCache(t.Context(), []int{0})
 			if reused := len(unknown) == 0 && s.found[0].Meta == theirs; reused != tc.reused {
 				t.Errorf("reused: %v", reused)

@@ -32,6 +32,7 @@ func Main() {
 	// so never resident, but they count as live, which spares most collections.
 	ballast := make([]byte, ballastSize)
 	exitOn(limitMemory(memory))
+	debug.SetGCPercent(100)
 	debug.SetMemoryLimit(ballastSize + memory*2/3)
 	// A stack is copied as it grows, and must overflow before memory runs out.
 	debug.SetMaxStack(int(memory / 4))

@@ -37,6 +37,8 @@ func start(memory int64) (*process, error) {
 	c.cmd = &exec.Cmd{Path: binary, Args: []string{os.Args[0], childArgument, strconv.FormatInt(memory, 10)}, Stderr: c.stderr}
 	// Each thread takes address space, and with cgo also an arena for malloc.
 	c.cmd.Env = []string{"GOMAXPROCS=2", "MALLOC_ARENA_MAX=1"}
+	// Collections would take a fifth of the time to start, and free next to nothing. Main turns them on.
+	c.cmd.Env = append(c.cmd.Env, "GOGC=off")
 	if zone, set := os.LookupEnv("TZ"); set {
 		c.cmd.Env = append(c.cmd.Env, "TZ="+zone) // For a chart's dates.
 	}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/evenkeel-dev/evenkeel/internal/render/unit"
 	"github.com/evenkeel-dev/evenkeel/internal/source/treefs"
@@ -15,10 +16,12 @@ import (
 type filter struct {
 	from  unit.Files
 	hides func(name string, isDir bool) bool
+	// found saves looking a directory up again for each path below it, in each filter below this one.
+	found sync.Map // of treefs.Node, by name
 }
 
 func without(files unit.Files, hides func(name string, isDir bool) bool) unit.Files {
-	view := treefs.New(&filter{files, hides}, ".", treefs.DefaultLimits)
+	view := treefs.New(&filter{from: files, hides: hides}, ".", treefs.DefaultLimits)
 	// Copies keep the names that the user knows them by.
 	if copies, ok := files.FS.(composedFS); ok {
 		files.Tree = files.With(composedFS{view, copies.composition})
@@ -51,6 +54,17 @@ func (f *filter) isLink(name string) bool {
 
 // Lookup implements treefs.Store.
 func (f *filter) Lookup(name string) (treefs.Node, error) {
+	if node, ok := f.found.Load(name); ok {
+		return node.(treefs.Node), nil //nolint:forcetypeassert // Nothing else is stored.
+	}
+	node, err := f.lookup(name)
+	if err == nil {
+		f.found.Store(name, node)
+	}
+	return node, err
+}
+
+func (f *filter) lookup(name string) (treefs.Node, error) {
 	info, err := fs.Stat(f.from.FS, name)
 	switch {
 	case f.isLink(name), errors.Is(err, fs.ErrNotExist):
