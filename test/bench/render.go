@@ -34,7 +34,8 @@ func (b *bench) manyBases(t *standalone.T) {
 		r.repo.Commit(gitrepo.Files{baseFile(0): edited(fmt.Sprint("debug-", edits))})
 	})
 	changed.print("render, after one base has changed")
-	large := newOfflineRig(t, basesWorkload(10*b.bases)).measure(render)
+	r = newOfflineRig(t, basesWorkload(10*b.bases))
+	large := r.median(b.repeats, render, r.dropCaches)
 	large.print(fmt.Sprintf("render, first build of %d bases", 10*b.bases))
 
 	targetsHead()
