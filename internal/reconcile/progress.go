@@ -47,7 +47,7 @@ func renderDivided(
 
 func (o Options) renderFor(c *cluster.Cluster, how render.Options) render.Options {
 	how.Assist = o.Assist
-	how.ReadOnly = true
+	how.ShareMemory = true
 	how.Connect = o.Access.charts(c, false)
 	how.Lookup = how.Connect
 	return how

@@ -178,8 +178,9 @@ func (r *recipe) addPart(ctx context.Context, p unit.Part) error {
 		return p.Chart.Complete(files)
 	}
 	var errs []error
+	opts := manifest.Options{KeepEncrypted: r.opts.KeepEncrypted, Budget: &r.used, Sharer: r.newSharer()}
 	for _, name := range p.Manifests {
-		objects, err := manifest.Read(r.decrypter.Open(at.FS), name, manifest.Options{KeepEncrypted: r.opts.KeepEncrypted, Budget: &r.used})
+		objects, err := manifest.Read(r.decrypter.Open(at.FS), name, opts)
 		at.labelOrigins(objects)
 		r.parts = append(r.parts, part{objects: objects, remote: at.label != ""})
 		if err != nil {

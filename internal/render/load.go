@@ -61,8 +61,8 @@ type Options struct {
 	// Foreign expands units as their own tool would apply them, the objects that define others included.
 	Foreign bool
 
-	// ReadOnly promises that no object will be changed in place, so that their equal parts can share memory.
-	ReadOnly bool
+	// ShareMemory lets the equal parts of objects share their memory. None may then be changed in place.
+	ShareMemory bool
 
 	// lazy makes the jobs of units lazy, unless they are asked for.
 	lazy bool
@@ -206,7 +206,7 @@ func newLoader(tree *source.Tree, opts Options) *loader {
 
 // newSharer returns nil unless the objects may share their memory.
 func (l *loader) newSharer() *object.Sharer {
-	if !l.opts.ReadOnly {
+	if !l.opts.ShareMemory {
 		return nil
 	}
 	return new(object.Sharer)

@@ -210,8 +210,9 @@ func (r *recipe) make(ctx context.Context, b *bundle.Bundle, connect Connect) er
 				return err
 			}
 		}
+		// Others may be reading the objects that the recipe itself holds.
 		if p.objects == nil {
-			manifest.Share(sharer, built.Objects) // The recipe's own have been shared, and others may be reading them.
+			manifest.Share(sharer, built.Objects)
 		}
 		b.Objects = append(b.Objects, built.Objects...)
 		b.Warnings = append(b.Warnings, built.Warnings...)

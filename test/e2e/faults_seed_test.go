@@ -178,7 +178,7 @@ func (s *faultsSeed) attempt(a *faultsAttempt) (finished bool) {
 	return finished
 }
 
-// installed reports whether the install's first hook has run and an object has been applied, as far as is stored.
+// installed reports whether the install's hooks have run and an object has been applied, as far as is stored.
 func (s *faultsSeed) installed() bool {
 	inv := loadInventory(s.env)
 	return inv != nil && inv.Applied() && inv.Release != nil && inv.Release.Pre.Done && inv.Release.Post.Done
