@@ -48,6 +48,8 @@ type reporter struct {
 	// skipped holds the skipped tests by reason.
 	skipped map[string][]string
 	failed  []string
+	// speaking is the test whose output was printed last.
+	speaking testID
 }
 
 // report turns the events of go test -json into text. Unless verbose, it shows a
@@ -93,6 +95,11 @@ func (r *reporter) handle(e event) {
 
 func (r *reporter) handleOutput(id testID, text string) {
 	noNews := text == "PASS\n" || strings.HasSuffix(text, "[no test files]\n")
+	// With -json, go test no longer says whose lines follow when parallel tests take turns.
+	if r.verbose && id != r.speaking && logPrefix.MatchString(text) {
+		r.printf("=== NAME  %s\n", id.name)
+	}
+	r.speaking = id
 	if r.verbose || id.name == "" && !noNews {
 		r.printf("%s", text)
 	}

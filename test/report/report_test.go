@@ -21,6 +21,11 @@ func TestDies(t *testing.T)   { t.Log("last words"); os.Exit(3) }
 func TestSkipsA(t *testing.T) { t.Log("chatter"); t.Skip("needs x:\ninstall it") }
 func TestSkipsB(t *testing.T) { t.Run("inner", func(t *testing.T) { t.Skip("needs x: install it") }) }
 func TestSkipsC(t *testing.T) { t.SkipNow() }
+
+var turn = make(chan bool)
+
+func TestTurnsA(t *testing.T) { t.Parallel(); <-turn; turn <- true; <-turn; t.Log("a"); turn <- true }
+func TestTurnsB(t *testing.T) { t.Parallel(); turn <- true; <-turn; t.Log("b"); turn <- true; <-turn; t.Log("b again") }
 `
 
 // The program is built and run on the real go test, whose output it must follow.
@@ -40,6 +45,7 @@ func TestReport(t *testing.T) {
 	}{
 		{name: "pass", flags: "-run Passes", shows: "ok  \tsample", hides: "chatter", ending: nothing},
 		{name: "verbose", flags: "-run Passes -v", shows: "chatter", ending: nothing},
+		{name: "tests that take turns", flags: "-run Turns -v -parallel 2", shows: "=== NAME  TestTurnsA\n    sample_test.go:17: a\n", ending: nothing},
 		{name: "skips", flags: "-run Skips", hides: "chatter", ending: `
 Skipped 2 (needs x: install it):
   sample TestSkipsA
