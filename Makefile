@@ -14,7 +14,8 @@ MODULES := . test/flux test/controlplane/fromsource
 LDFLAGS = -s -w -X main.version=$(VERSION)
 # End-to-end tests mostly wait, so more of them than there are cores run at once.
 # test/report runs go test, and ends by saying what was skipped.
-GO_TEST = bin/report -timeout 40m -parallel 6 $(TESTFLAGS)
+# It does not vet, since make vet does.
+GO_TEST = bin/report -vet=off -timeout 40m -parallel 6 $(TESTFLAGS)
 
 export CGO_ENABLED = 0
 # Property tests are seeded; RAPID_SEED=0 picks a seed at random.

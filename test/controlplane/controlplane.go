@@ -28,6 +28,8 @@ type Options struct {
 	APIServerFlags []string
 	// ServiceCIDR replaces the Services' network on loopback, which pods cannot reach.
 	ServiceCIDR string
+	// OldEtcd takes an etcd that reports no progress. NewWith skips the test if there is none.
+	OldEtcd bool
 }
 
 // ControlPlane is a running control plane. Its embedded APIServer is the first
@@ -118,7 +120,11 @@ func (cp *ControlPlane) path(name string) string { return filepath.Join(cp.slot.
 func (cp *ControlPlane) startEtcd(ctx context.Context) error {
 	cp.EtcdURL = fmt.Sprintf("http://127.0.0.1:%d", cp.slot.port(etcdPort))
 	peer := fmt.Sprintf("http://127.0.0.1:%d", cp.slot.port(etcdPeerPort))
-	p, err := cp.spawn("etcd", nil,
+	program := "etcd"
+	if cp.opts.OldEtcd {
+		program = oldEtcd
+	}
+	p, err := cp.spawn(program, nil,
 		"--data-dir="+cp.path("etcd"),
 		"--listen-client-urls="+cp.EtcdURL, "--advertise-client-urls="+cp.EtcdURL,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer,

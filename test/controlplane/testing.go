@@ -2,8 +2,10 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"sync"
 	"testing"
@@ -99,6 +101,9 @@ func NewWith(t T, opts Options) *ControlPlane {
 	t.Helper()
 	SkipIfShort(t)
 	cp, err := Start(context.Background(), opts)
+	if test, ok := t.(testing.TB); ok && opts.OldEtcd && errors.Is(err, fs.ErrNotExist) {
+		test.Skip("needs the old etcd of conda-forge's control plane: put micromamba on the PATH")
+	}
 	check(t, err)
 	t.Cleanup(func() { check(t, cp.Stop()) })
 	return cp

@@ -130,7 +130,14 @@ func TestRunNoticesWatchesThatDoNotFollow(t *testing.T) {
 }
 
 func TestAnIdleLoopProvesItsWatchesByWatching(t *testing.T) {
-	e := newPrivateEnv(t, controlplane.Options{NoControllers: true})
+	wantOnlyWatchesWhileIdle(newPrivateEnv(t, controlplane.Options{NoControllers: true}))
+}
+
+func TestAnIdleLoopOnlyWatchesWithAnEtcdThatReportsNoProgress(t *testing.T) {
+	wantOnlyWatchesWhileIdle(newPrivateEnv(t, controlplane.Options{NoControllers: true, OldEtcd: true}))
+}
+
+func wantOnlyWatchesWhileIdle(e *env) {
 	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
 	run := e.Run().AwaitSays("msg=healthy")
 	e.awaitRenewals(1)
@@ -138,10 +145,10 @@ func TestAnIdleLoopProvesItsWatchesByWatching(t *testing.T) {
 	logged := run.Stderr()
 	e.Eventually("two rounds have ended", func() bool { return len(e.Requests(mark).For("configmaps")) >= 6 })
 	if lists := e.Requests(mark).Where(func(r controlplane.Request) bool { return r.Resource != "leases" && r.Verb != "watch" }); len(lists) > 0 {
-		t.Errorf("an idle loop asked for %v", lists)
+		e.T.Errorf("an idle loop asked for %v", lists)
 	}
 	if run.Stderr() != logged {
-		t.Errorf("an idle loop logged %q", strings.TrimPrefix(run.Stderr(), logged))
+		e.T.Errorf("an idle loop logged %q", strings.TrimPrefix(run.Stderr(), logged))
 	}
 }
 
