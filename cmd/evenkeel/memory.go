@@ -22,7 +22,7 @@ var (
 	offlinePace = pace{headroom: 128 << 20, mostPercent: 300}
 	clusterPace = pace{headroom: 64 << 20, mostPercent: 100}
 	// writingPace is for a sync that has begun to write. Each write leaves some 40 kB of garbage.
-	writingPace = pace{headroom: 128 << 20, mostPercent: 100}
+	writingPace = pace{headroom: 96 << 20, mostPercent: 100}
 
 	currentPace atomic.Pointer[pace]
 )

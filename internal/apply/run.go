@@ -19,7 +19,17 @@ func run(
 		outcome
 	}
 	q := newQueue(jobs)
+	due := make(chan *plan.Job)
+	defer close(due)
 	endings := make(chan ending)
+	// A goroutine for each job would spend a tenth of its time on growing its stack.
+	for range min(len(jobs), plan.Concurrency) {
+		go func() {
+			for job := range due {
+				endings <- ending{job, perform(ctx, job)}
+			}
+		}()
+	}
 	for running := 0; running > 0 || len(q.ready) > 0; {
 		if len(q.ready) == 0 || running == plan.Concurrency {
 			e := <-endings
@@ -39,7 +49,7 @@ func run(
 			q.end(job, plan.ErrInterrupted)
 		default:
 			running++
-			go func() { endings <- ending{job, perform(ctx, job)} }()
+			due <- job
 		}
 	}
 	errs := map[*plan.Step]error{}
