@@ -20,7 +20,7 @@ func (b *bench) manyBases(t *standalone.T) {
 	samplesHead("Case")
 	render := []string{b.evenkeel, "render", "apps"}
 	r := newOfflineRig(t, basesWorkload(b.bases))
-	theirs := r.measure([]string{b.kubectl, "kustomize", "apps"})
+	theirs := r.median(b.repeats, []string{b.kubectl, "kustomize", "apps"}, noChange)
 	theirs.print("kubectl kustomize")
 	want := r.output()
 	first := r.median(b.repeats, render, r.dropCaches)
