@@ -18,7 +18,7 @@ spec:
       for: 15m
       labels: {severity: warning}
       annotations:
-        summary: evenkeel cannot read its source. The log of {{ $labels.pod }} says why.
+        summary: evenkeel cannot read or use its source. The log of {{ or $labels.pod $labels.instance }} says why.
     - alert: EvenkeelBundleNotSynced
       expr: max by (bundle) (evenkeel_bundle_synced) == 0
       for: 15m
@@ -61,7 +61,12 @@ spec:
       annotations:
         summary: Objects of bundle {{ $labels.bundle }} are often changed outside git.
     - alert: EvenkeelMigrationFailing
-      expr: sum by (bundle) (increase(evenkeel_migrations_total{result="failed"}[30m])) > 0
+      # After a failure in a loop's first sync, the counter is never seen at 0, and so shows no increase.
+      expr: |
+        sum by (bundle) (
+          increase(evenkeel_migrations_total{result="failed"}[30m]) > 0
+          or (evenkeel_migrations_total{result="failed"} > 0 unless evenkeel_migrations_total offset 30m)
+        )
       labels: {severity: warning}
       annotations:
         summary: A CRD of bundle {{ $labels.bundle }} could not be migrated. See evenkeel status {{ $labels.bundle }}.

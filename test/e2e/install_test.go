@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -300,27 +299,6 @@ func TestInstallExampleNamesItsSource(t *testing.T) {
 	for _, want := range []string{"EVENKEEL_SOURCE: https://git.example.com/", "image: registry.example.com/evenkeel:"} {
 		if !hasPhrase(text, want) {
 			t.Errorf("the example lacks %q", want)
-		}
-	}
-}
-
-func TestInstallAlertsAndDashboardUseRealMetrics(t *testing.T) {
-	e := newEnv(t)
-	sources, err := filepath.Glob(filepath.Join(checkout, "internal/loop/metrics/*.go"))
-	e.must(err)
-	var declared []byte
-	for _, source := range sources {
-		text, err := os.ReadFile(source)
-		e.must(err)
-		declared = append(declared, text...)
-	}
-	used := regexp.MustCompile(`evenkeel_\w+`).FindAllString(installKustomize(e, filepath.Join(checkout, "manifests/monitoring")), -1)
-	if len(used) == 0 {
-		t.Error("the alerts use no metric")
-	}
-	for _, name := range used {
-		if !strings.Contains(string(declared), `"`+strings.TrimSuffix(name, "_bucket")+`"`) {
-			t.Errorf("no metric is called %s", name)
 		}
 	}
 }

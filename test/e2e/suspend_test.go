@@ -38,6 +38,7 @@ func TestSuspendIsHonouredByLoopsAndCron(t *testing.T) {
 	e.Evenkeel("suspend", "base").Exit(0).Says("suspended already", "restoring the database")
 
 	e.Patch("kubectl-edit", "ConfigMap/a", "{data: {value: edited}}")
+	suspendedAt := e.Repo.Git("rev-parse", "HEAD")
 	commit("2")
 	e.AwaitField("ConfigMap/b", ".data.value", "2")
 	run.AwaitSays("bundle base was suspended by " + e.User.Name)
@@ -54,7 +55,12 @@ func TestSuspendIsHonouredByLoopsAndCron(t *testing.T) {
 	e.Evenkeel("delete", "base").Exit(2).Says("it was suspended").Wrote(0)
 	e.WantField("ConfigMap/a", ".data.value", "edited")
 
-	run = e.Run("--interval=1h").AwaitSays("bundle base was suspended")
+	run = e.Run("--interval=1h", "--listen="+address).AwaitSays("bundle base was suspended")
+	e.Eventually("a new loop has its revision, and counts failures from 0", func() bool {
+		_, page := httpGet(address, "/metrics")
+		return hasPhrase(page, `evenkeel_revision_info{bundle="base",revision="`+suspendedAt+`"} 1`) &&
+			hasPhrase(page, `evenkeel_syncs_total{bundle="base",result="failed"} 0`)
+	})
 	e.Evenkeel("resume", "base").Exit(0)
 	e.AwaitField("ConfigMap/a", ".data.value", "2")
 	run.AwaitSays("resumed")

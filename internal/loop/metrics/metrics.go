@@ -81,14 +81,18 @@ func (m *Metrics) Did(e result.Event) {
 func (m *Metrics) Synced(r *reconcile.Report, took time.Duration) {
 	m.syncs.WithLabelValues(string(r.State), r.Bundle).Inc()
 	m.duration.WithLabelValues(r.Bundle).Observe(took.Seconds())
-	m.revision.DeletePartialMatch(prometheus.Labels{"bundle": r.Bundle})
-	m.revision.WithLabelValues(r.Revision, r.Bundle).Set(1)
+	m.setRevision(r)
 	m.expiry.DeletePartialMatch(prometheus.Labels{"bundle": r.Bundle})
 	for _, t := range r.FailedTasks {
 		if t.Kind == task.Migration {
 			m.migrations.WithLabelValues("failed", r.Bundle).Inc()
 		}
 	}
+}
+
+func (m *Metrics) setRevision(r *reconcile.Report) {
+	m.revision.DeletePartialMatch(prometheus.Labels{"bundle": r.Bundle})
+	m.revision.WithLabelValues(r.Revision, r.Bundle).Set(1)
 }
 
 // Observe sets a bundle's gauges.
@@ -100,6 +104,9 @@ func (m *Metrics) Observe(r *reconcile.Report) {
 	if healthy, known := healthOf(r); known {
 		m.healthy.WithLabelValues(r.Bundle).Set(flag[healthy])
 	}
+	if r.Freeze.Suspended != nil {
+		m.setRevision(r) // It has no sync to do that.
+	}
 	// Neither is looked into then, so a value would be a guess.
 	if r.Freeze.Suspended != nil && r.State != inventory.Failed {
 		m.synced.DeleteLabelValues(r.Bundle)
@@ -109,6 +116,9 @@ func (m *Metrics) Observe(r *reconcile.Report) {
 	m.contested.WithLabelValues(r.Bundle).Set(float64(len(r.Contested)))
 	m.waiting.WithLabelValues(r.Bundle).Set(float64(len(r.Waiting) + len(r.Unpruned)))
 	// A counter that starts at its first increment hides that increment from rate().
+	for _, state := range []inventory.State{inventory.Synced, inventory.Waiting, inventory.Failed} {
+		m.syncs.WithLabelValues(string(state), r.Bundle)
+	}
 	m.drift.WithLabelValues(r.Bundle)
 	m.migrations.WithLabelValues("success", r.Bundle)
 	m.migrations.WithLabelValues("failed", r.Bundle)
