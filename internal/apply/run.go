@@ -22,7 +22,7 @@ func run(
 	due := make(chan *plan.Job)
 	defer close(due)
 	endings := make(chan ending)
-	// A goroutine for each job would spend a tenth of its time on growing its stack.
+	// A goroutine for each job would have to grow its stack anew each time.
 	for range min(len(jobs), plan.Concurrency) {
 		go func() {
 			for job := range due {

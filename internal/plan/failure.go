@@ -14,6 +14,7 @@ import (
 	"github.com/evenkeel-dev/evenkeel/internal/model/object"
 	"github.com/evenkeel-dev/evenkeel/internal/model/problem"
 	"github.com/evenkeel-dev/evenkeel/internal/model/task"
+	"github.com/evenkeel-dev/evenkeel/internal/state/lease"
 )
 
 // ErrInterrupted is the error of a step that was cut short, or never started.
@@ -93,7 +94,8 @@ func (pl *Planner) classify(s *Step, err error, mayLag func(*Step, error) bool) 
 	switch {
 	case problem.Waiting(err):
 		return attempted{error: err}
-	case errors.Is(err, context.Canceled):
+	// A request that is cancelled fails with the cause of that.
+	case errors.Is(err, context.Canceled), errors.Is(err, lease.ErrLost):
 		return ErrInterrupted
 	case mayPass(err) || mayLag(s, err):
 		return attempted{problem.Waitf("waits to be tried again: %w", presentable(s, err)), denialOf(err)}

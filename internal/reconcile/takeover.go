@@ -26,6 +26,7 @@ func (p *pass) takeLease(ctx context.Context) error {
 		p.cluster.Rediscover()
 		p.key.forget()
 		p.planner = nil // It has made digests with the old key.
+		p.backoff = backoff{}
 		p.verify = true
 		return fmt.Errorf("bundle %s: %w", p.name, lost)
 	}

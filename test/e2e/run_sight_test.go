@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -187,6 +188,29 @@ func TestALeaseThatCannotBeRenewedNamesItsFlag(t *testing.T) {
 		return proxy.None
 	})
 	e.Run("--lease-duration=1s").AwaitSays("--lease-duration")
+}
+
+func TestAWriteThatALostLeaseCutsOffIsMadeAgain(t *testing.T) {
+	e := newEnv(t)
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	e.Env = []string{"DISABLE_HTTP2=1"} // HTTP/1.1 gives the cause of a cancel also to a request that is under way.
+	var sent, cutOff atomic.Bool
+	e.viaProxy(func(r *http.Request) proxy.Fault {
+		switch {
+		case cutOff.Load() || !proxy.IsWrite(r):
+		case strings.HasSuffix(r.URL.Path, "/configmaps/a"):
+			sent.Store(true)
+			_, _ = io.Copy(io.Discard, r.Body) // Only then does the server notice that the client has gone.
+			<-r.Context().Done()
+			cutOff.Store(true)
+			return proxy.LostRequest
+		case sent.Load() && strings.Contains(r.URL.Path, "/leases/"):
+			return proxy.Unavailable
+		}
+		return proxy.None
+	})
+	e.Sync("--lease-duration=2s").Exit(0).Says("lost the bundle's Lease").Omits("error:")
+	e.Get("ConfigMap/a")
 }
 
 func TestAChartIsNotBlamedForTheServer(t *testing.T) {
