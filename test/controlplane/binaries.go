@@ -20,7 +20,7 @@ const (
 )
 
 // oldEtcd is the name of conda-forge's etcd, 3.4.16. It reports no progress, so an API server
-// sends it every list. No cluster of today runs so, and it takes a third more processor time.
+// sends it every list and has no bookmarks, which is not how current clusters behave.
 const oldEtcd = "etcd-old"
 
 // Binaries returns a directory that holds etcd, kube-apiserver and
