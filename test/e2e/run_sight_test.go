@@ -209,7 +209,10 @@ func TestAWriteThatALostLeaseCutsOffIsMadeAgain(t *testing.T) {
 		}
 		return proxy.None
 	})
-	e.Sync("--lease-duration=2s").Exit(0).Says("lost the bundle's Lease").Omits("error:")
+	e.Sync("--lease-duration=2s").Exit(0).Omits("error:", "no answer")
+	if !cutOff.Load() {
+		t.Error("the write was never cut off")
+	}
 	e.Get("ConfigMap/a")
 }
 
