@@ -51,7 +51,7 @@ func (u unplanned) store(life context.Context, t *tenure, r *Report) error {
 			return err
 		}
 		t = &tenure{cluster: t.cluster, name: t.name, duration: t.duration}
-		err = t.acquire(ctx, life)
+		err = t.acquire(ctx, life, "")
 		if problem.Waiting(err) {
 			r.NotOurs = true
 			return fmt.Errorf("it %w", err)

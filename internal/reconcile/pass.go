@@ -110,7 +110,7 @@ func (p *pass) fail(err error) {
 	}
 	p.failures[wholePass] = f
 	if changed {
-		p.tenure.inventory = nil
+		p.tenure.overtaken()
 		p.rendering.invalidate()
 	}
 	if problem.Waiting(err) {

@@ -30,7 +30,7 @@ func (p *pass) takeLease(ctx context.Context) error {
 		p.verify = true
 		return fmt.Errorf("bundle %s: %w", p.name, lost)
 	}
-	if err := p.tenure.acquire(ctx, p.life); err != nil {
+	if err := p.tenure.acquire(ctx, p.life, p.rendering.latest.Revision); err != nil {
 		return err
 	}
 	context.AfterFunc(p.tenure.ctx, p.alarm.ring)

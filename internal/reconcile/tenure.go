@@ -65,15 +65,23 @@ func (t *tenure) distrust() {
 	t.askedAt = time.Time{}
 }
 
-// acquire tries once to take the Lease, for as long as life lasts.
-func (t *tenure) acquire(ctx, life context.Context) (err error) {
+// overtaken is for when another writer has changed the inventory. That may have been a sync of
+// a later revision that needed no Lease, and only a look at the source from now on can tell.
+func (t *tenure) overtaken() {
+	t.inventory = nil
+	t.verified = false
+	t.askedAt = time.Now()
+}
+
+// acquire tries once to take the Lease for a revision, for as long as life lasts.
+func (t *tenure) acquire(ctx, life context.Context, revision string) (err error) {
 	t.ctx = nil
 	t.inventory = nil
 	t.distrust()
 	t.tries++
 	t.savedAt = time.Now()
 	if t.lock == nil {
-		if t.lock, err = t.newLock(); err != nil {
+		if t.lock, err = t.newLock(revision); err != nil {
 			return err
 		}
 	}
@@ -81,11 +89,11 @@ func (t *tenure) acquire(ctx, life context.Context) (err error) {
 	return err
 }
 
-func (t *tenure) newLock() (*lease.Lock, error) {
+func (t *tenure) newLock(revision string) (*lease.Lock, error) {
 	if t.roster != nil {
 		return t.roster.Lock(t.name)
 	}
-	return lease.New(t.cluster, t.name, t.duration, t.listed)
+	return lease.New(t.cluster, t.name, revision, t.duration, t.listed)
 }
 
 // fenced returns a context that ends with ctx, and under which nothing is written once the Lease is lost.

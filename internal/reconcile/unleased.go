@@ -92,7 +92,9 @@ func (p *pass) goUnleased(ctx context.Context) bool {
 		return false
 	}
 	atFirst, since, latest := p.survey.released(ctx, p.name)
-	if since && t.use == leased {
+	// A bundle that is synced alone is seldom left as it is by a new commit, and would be read and planned twice.
+	likelyWrites := p.survey.configID == "" && latest.TakenFor(p.name) != p.rendering.latest.Revision
+	if since && t.use == leased && !likelyWrites {
 		t.inventory = p.survey.inventory(ctx, p.name)
 		t.use = unleased
 	}

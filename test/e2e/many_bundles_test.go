@@ -3,8 +3,11 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"path"
+	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/evenkeel-dev/evenkeel/test/controlplane"
@@ -53,9 +56,82 @@ func TestASyncTakesOnlyTheLeasesThatItNeeds(t *testing.T) {
 	}
 }
 
-func TestASyncWithoutALeaseBringsNoDeletedBundleBack(t *testing.T) {
+func TestALoneBundleTakesItsLeaseOnlyForANewCommit(t *testing.T) {
 	e := newEnv(t)
 	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "1")})
+	e.Sync().Exit(0)
+
+	e.Repo.Commit(files{"a.yaml": configMapYAML("a", "2")})
+	reads := e.Sync().Exit(0).Wrote(1).Requests().Where(func(r controlplane.Request) bool {
+		return r.Verb == "get" && r.Name == "evenkeel-inventory-app"
+	})
+	if len(reads) != 1 {
+		t.Errorf("for one change, it reads the inventory %d times", len(reads))
+	}
+
+	if writes := e.Sync().Exit(0).Requests().Writes(); len(writes) > 0 {
+		t.Errorf("with nothing to do, it writes: %v", writes)
+	}
+}
+
+func TestASyncThatIsOvertakenEndsAtTheNewerCommit(t *testing.T) {
+	e := newEnv(t)
+	e.commitBundles(1, 1)
+	e.Sync().Exit(0)
+	// That was long ago, so the next sync has no cause to ask the source twice.
+	const inventory = "ConfigMap/evenkeel-inventory-b0"
+	summary := e.In(e.State).Field(inventory, `.data.summary\.json`)
+	summary = regexp.MustCompile(`"time": "\d{4}`).ReplaceAllString(summary, `"time": "2000`)
+	e.In(e.State).Patch("evenkeel", inventory, fmt.Sprintf(`{data: {summary.json: %q}}`, summary))
+	e.Repo.Commit(files{"b0/0.yaml": configMapYAML("b0-0", "2")})
+
+	// One sync has fetched the change, and another its revert. Neither has found the Lease taken.
+	older, newer := *e, *e
+	lease, write, record := newTurnstile(), newTurnstile(), newTurnstile()
+	older.holdWrites(map[string]*turnstile{"evenkeel-b0": lease, "b0-0": write})
+	newer.holdWrites(map[string]*turnstile{"evenkeel-inventory-b0": record})
+	first := older.Start(older.Args("sync")...)
+	e.Eventually("the first sync is about to take the Lease", lease.reached.Load)
+	revert := e.Repo.Commit(files{"b0/0.yaml": configMapYAML("b0-0", "1")})
+	second := newer.Start(newer.Args("sync")...)
+	e.Eventually("the second sync is about to record the revert", record.reached.Load)
+
+	close(lease.open)
+	e.Eventually("the first sync is about to write the change", write.reached.Load)
+	close(record.open)
+	second.Exit(0)
+	close(write.open)
+
+	first.Exit(0)
+	e.WantField("ConfigMap/b0-0", ".data.value", "1")
+	e.Evenkeel("status").Exit(0).Prints(revert[:12])
+}
+
+// A turnstile keeps requests from the server until open is closed.
+type turnstile struct {
+	reached atomic.Bool
+	open    chan struct{}
+}
+
+func newTurnstile() *turnstile { return &turnstile{open: make(chan struct{})} }
+
+// holdWrites has later commands pass a turnstile to write the object of its name.
+func (e *env) holdWrites(byName map[string]*turnstile) {
+	e.viaProxy(func(r *http.Request) proxy.Fault {
+		if at := byName[path.Base(r.URL.Path)]; at != nil && proxy.IsWrite(r) {
+			at.reached.Store(true)
+			select {
+			case <-at.open:
+			case <-r.Context().Done():
+			}
+		}
+		return proxy.None
+	})
+}
+
+func TestASyncWithoutALeaseBringsNoDeletedBundleBack(t *testing.T) {
+	e := newEnv(t)
+	e.commitBundles(1, 1)
 	e.Sync().Exit(0)
 	e.Repo.Commit(files{"README.md": "This changes no object."})
 
@@ -64,12 +140,12 @@ func TestASyncWithoutALeaseBringsNoDeletedBundleBack(t *testing.T) {
 	var once sync.Once
 	e.viaProxy(func(r *http.Request) proxy.Fault {
 		if proxy.IsWrite(r) {
-			once.Do(func() { admin.Evenkeel("delete", "app").Exit(0) })
+			once.Do(func() { admin.Evenkeel("delete", "b0").Exit(0) })
 		}
 		return proxy.None
 	})
-	e.Sync().Exit(0).Says("ConfigMap/a created")
-	e.Get("ConfigMap/a")
+	e.Sync().Exit(0).Says("ConfigMap/b0-0 created")
+	e.Get("ConfigMap/b0-0")
 }
 
 func TestNewBundlesShareTheirSearchForWhatExists(t *testing.T) {

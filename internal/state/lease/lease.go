@@ -57,6 +57,8 @@ type Lock struct {
 	observer *observer
 	identity string
 	duration time.Duration
+	// revision, if set, is noted on the Lease for Listing.TakenFor.
+	revision string
 
 	deadline deadline
 	// stop ends the context that Acquire last returned.
@@ -78,10 +80,11 @@ const format = 1
 // ofLoop ends the identity of a loop, and tells a rival that it would wait for ever. Any other holder ends by itself.
 const ofLoop = " (evenkeel run)"
 
-// New returns a Lock that is not held, for a process that is no loop. listed may be nil.
-func New(c *cluster.Cluster, bundle string, duration time.Duration, listed *Listing) (*Lock, error) {
+// New returns a Lock that is not held, for a process that is no loop. revision may be empty, and listed nil.
+func New(c *cluster.Cluster, bundle, revision string, duration time.Duration, listed *Listing) (*Lock, error) {
 	l, err := newLock(c, bundleMeta(c, bundle), newIdentity(), duration, new(observer))
 	if err == nil {
+		l.revision = revision
 		l.listed = listed
 	}
 	return l, err
@@ -153,6 +156,9 @@ func (l *Lock) claim(ctx context.Context, lease *coordinationv1.Lease) error {
 	lease = cmp.Or(lease, &coordinationv1.Lease{ObjectMeta: l.meta}).DeepCopy()
 	if holder := l.observer.rival(lease, l.identity); holder != "" {
 		return l.waitFor(holder)
+	}
+	if l.revision != "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, revisionAnnotation, l.revision)
 	}
 	lease.Spec.AcquireTime = ptr.To(metav1.NowMicro())
 	return l.write(ctx, lease)

@@ -52,7 +52,7 @@ func contenderAt(t *testing.T, cfg *rest.Config, duration time.Duration) *Lock {
 	t.Helper()
 	c, err := cluster.Connect(cfg, namespace(t))
 	must(t, err)
-	l, err := New(c, "app", duration, nil)
+	l, err := New(c, "app", "", duration, nil)
 	must(t, err)
 	return l
 }

@@ -50,6 +50,17 @@ func (l *Listing) Released(bundle string) string {
 	return lease.ResourceVersion
 }
 
+// revisionAnnotation is a hint that saves requests. Nothing goes wrong if it is missing or stale.
+const revisionAnnotation = "evenkeel.dev/taken-for"
+
+// TakenFor returns the revision for which a sync last took a bundle's Lease, or "".
+func (l *Listing) TakenFor(bundle string) string {
+	if l == nil || l.byName[nameOf(bundle)] == nil {
+		return ""
+	}
+	return l.byName[nameOf(bundle)].Annotations[revisionAnnotation]
+}
+
 func nameOf(bundle string) string { return "evenkeel-" + bundle }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
