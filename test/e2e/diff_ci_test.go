@@ -30,15 +30,6 @@ const (
 	diffShellText = `a b "c" $(echo d) * ;`
 )
 
-func diffRead(t *testing.T, path ...string) string {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(path...))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
-}
-
 // diffTree returns a new directory of files, which may all be run.
 func diffTree(t *testing.T, content files) string {
 	t.Helper()
@@ -60,21 +51,12 @@ func diffTree(t *testing.T, content files) string {
 
 func diffExample(t *testing.T, file string) object.Map {
 	t.Helper()
-	documents, err := manifest.Documents(file, []byte(diffRead(t, checkout, file)), manifest.Options{})
+	documents, err := manifest.Documents(file, []byte(readFile(t, checkout, file)), manifest.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	m, _ := documents[0].Value.(object.Map)
 	return m
-}
-
-func diffNeeds(t *testing.T, programs ...string) {
-	t.Helper()
-	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("needs %s: put it on the PATH", program)
-		}
-	}
 }
 
 // diffShell runs a script as both forges do. A later entry of env wins.
@@ -157,7 +139,7 @@ func (r *diffRunner) run(ids ...string) error {
 		if err := diffShell(r.t, r.workspace, object.StringAt(steps[i], "run"), env...); err != nil {
 			return err
 		}
-		for line := range strings.Lines(diffRead(r.t, output)) {
+		for line := range strings.Lines(readFile(r.t, output)) {
 			name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
 			r.context["steps."+id+".outputs."+name] = value
 		}
@@ -215,16 +197,16 @@ func (p diffPull) clone(t *testing.T, flags ...string) string {
 }
 
 func TestDiffCIWorkflowsLint(t *testing.T) {
-	diffNeeds(t, "actionlint", "git")
+	needPrograms(t, "actionlint", "git")
 	// As a local action, its metadata and the inputs that it is given are checked too.
 	repo := gitrepo.New(t)
 	local := strings.NewReplacer("evenkeel-dev/evenkeel@COMMIT", "./")
-	_, readme, _ := strings.Cut(diffRead(t, checkout, "examples/ci/README.md"), "```yaml\n")
+	_, readme, _ := strings.Cut(readFile(t, checkout, "examples/ci/README.md"), "```yaml\n")
 	readme, _, _ = strings.Cut(readme, "```")
 	repo.Write(files{
-		diffAction:                      diffRead(t, checkout, diffAction),
-		".github/workflows/diff.yml":    local.Replace(diffRead(t, checkout, diffGitHub)),
-		".github/workflows/comment.yml": diffRead(t, checkout, diffGitHubComment),
+		diffAction:                      readFile(t, checkout, diffAction),
+		".github/workflows/diff.yml":    local.Replace(readFile(t, checkout, diffGitHub)),
+		".github/workflows/comment.yml": readFile(t, checkout, diffGitHubComment),
 		".github/workflows/readme.yml":  local.Replace(readme),
 		".github/workflows/steps.yml":   diffActionAsWorkflow(t),
 	})
@@ -242,7 +224,7 @@ func diffActionAsWorkflow(t *testing.T) string {
 	for name := range object.MapAt(diffExample(t, diffAction), "inputs") {
 		text += "      " + name + ": {type: string}\n"
 	}
-	_, steps, _ := strings.Cut(diffRead(t, checkout, diffAction), "\n  steps:\n")
+	_, steps, _ := strings.Cut(readFile(t, checkout, diffAction), "\n  steps:\n")
 	return text + "jobs:\n  action:\n    runs-on: ubuntu-latest\n    steps:\n" + steps
 }
 
@@ -258,7 +240,7 @@ func TestDiffCIInterpolatesNothing(t *testing.T) {
 
 func TestDiffCIJobsOfAFork(t *testing.T) {
 	t.Parallel()
-	diffNeeds(t, "bash")
+	needPrograms(t, "bash")
 	for _, tc := range []struct{ text, says, code string }{{configMapYAML("a", "2"), "1 to update", "1"}, {"kind: Broken", "1 refused", "2"}} {
 		p := newDiffPull(t, tc.text)
 		check := func(job string, err error, comment string) {
@@ -270,17 +252,17 @@ func TestDiffCIJobsOfAFork(t *testing.T) {
 			context := map[string]string{"inputs.source": "deploy", "inputs.binary": binary(t), "github.event.pull_request.base.sha": p.forked}
 			r := newDiffRunner(t, diffAction, p.clone(t, clone...), context, "GITHUB_SHA="+p.merge)
 			err := r.run("diff", "result")
-			comment := diffRead(t, r.output("markdown-file"))
+			comment := readFile(t, r.output("markdown-file"))
 			check(fmt.Sprint("GitHub with ", clone), err, comment)
-			if r.output("exit-code") != tc.code || diffRead(t, r.summary) != comment {
-				t.Errorf("the exit code is %q, and the summary\n%s", r.output("exit-code"), diffRead(t, r.summary))
+			if r.output("exit-code") != tc.code || readFile(t, r.summary) != comment {
+				t.Errorf("the exit code is %q, and the summary\n%s", r.output("exit-code"), readFile(t, r.summary))
 			}
 		}
 		for branch, target := range map[string]string{"merge": p.target, "branch": ""} {
 			dir := p.clone(t, "--branch="+branch)
 			err := diffGitLabJob(t, dir, "EVENKEEL_BINARY="+binary(t), "READ_ONLY_KUBECONFIG=unused",
 				"CI_MERGE_REQUEST_DIFF_BASE_SHA="+p.forked, "CI_MERGE_REQUEST_TARGET_BRANCH_SHA="+target)
-			check("GitLab on "+branch, err, diffRead(t, dir, "evenkeel-report/7/diff.md"))
+			check("GitLab on "+branch, err, readFile(t, dir, "evenkeel-report/7/diff.md"))
 		}
 	}
 }
@@ -297,7 +279,7 @@ done
 
 func TestDiffCIPassesArguments(t *testing.T) {
 	t.Parallel()
-	diffNeeds(t, "bash")
+	needPrograms(t, "bash")
 	bin := diffTree(t, files{"recorder": diffRecorder, "docker": diffRecorder, "config": "of GitLab"})
 	wantLines := func(got string, want ...string) {
 		t.Helper()
@@ -311,7 +293,7 @@ func TestDiffCIPassesArguments(t *testing.T) {
 		"inputs.vars": "A=" + diffShellText + "\nB=1,2", "inputs.args": "--set\n" + diffShellText,
 	}, diffPathWith(bin))
 	r.mustRun("diff", "result")
-	wantLines(diffRead(t, r.summary), "## `eu-1`", "", "diff", "kubeconfig "+diffShellText, "--name="+diffShellText, "--path="+diffShellText, "--expand",
+	wantLines(readFile(t, r.summary), "## `eu-1`", "", "diff", "kubeconfig "+diffShellText, "--name="+diffShellText, "--path="+diffShellText, "--expand",
 		"--allow-host=*", "--allow-host=ghcr.io", "--var=A="+diffShellText, "--var=B=1,2", "--set", diffShellText, "--output=markdown", "--", "-"+diffShellText)
 	if _, err := os.Stat(filepath.Join(filepath.Dir(r.output("markdown-file")), "kubeconfig")); err == nil {
 		t.Error("the kubeconfig was left behind")
@@ -319,7 +301,7 @@ func TestDiffCIPassesArguments(t *testing.T) {
 
 	r = newDiffRunner(t, diffAction, t.TempDir(), map[string]string{"inputs.image": "example.com/evenkeel:1", "inputs.base": "v1"}, diffPathWith(bin))
 	r.mustRun("diff", "result")
-	_, fromImage, _ := strings.Cut(diffRead(t, r.summary), "\n--\n")
+	_, fromImage, _ := strings.Cut(readFile(t, r.summary), "\n--\n")
 	wantLines(fromImage, "example.com/evenkeel:1", "diff", "--base=v1", "--output=markdown", "--", ".")
 
 	dir := t.TempDir()
@@ -327,13 +309,13 @@ func TestDiffCIPassesArguments(t *testing.T) {
 		"CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1", "KUBECONFIG_VARIABLE=EU", "EU="+filepath.Join(bin, "config")); err != nil {
 		t.Fatal(err)
 	}
-	wantLines(diffRead(t, dir, "evenkeel-report/7/diff-eu-1.md"), "## `eu-1`", "", "diff", "--name=", "kubeconfig of GitLab",
+	wantLines(readFile(t, dir, "evenkeel-report/7/diff-eu-1.md"), "## `eu-1`", "", "diff", "--name=", "kubeconfig of GitLab",
 		"--expand", "--var=A="+diffShellText, "--output=markdown", "--", "deploy")
 }
 
 func TestDiffCIActionRefuses(t *testing.T) {
 	t.Parallel()
-	diffNeeds(t, "bash")
+	needPrograms(t, "bash")
 	bin := diffTree(t, files{"recorder": diffRecorder, "docker": diffRecorder})
 	for _, tc := range []struct{ input, value, event string }{
 		{"environment", "a -->", "pull_request"},
@@ -349,8 +331,8 @@ func TestDiffCIActionRefuses(t *testing.T) {
 		r := newDiffRunner(t, diffAction, t.TempDir(), context, diffPathWith(bin), "GITHUB_EVENT_NAME="+tc.event)
 		if r.run("diff", "result") == nil {
 			t.Errorf("%v was accepted", tc)
-		} else if tc.input != "environment" && !hasPhrase(diffRead(t, r.summary), "the diff failed") {
-			t.Errorf("%v left\n%s", tc, diffRead(t, r.summary))
+		} else if tc.input != "environment" && !hasPhrase(readFile(t, r.summary), "the diff failed") {
+			t.Errorf("%v left\n%s", tc, readFile(t, r.summary))
 		}
 	}
 }
@@ -367,7 +349,7 @@ chmod +x "$2"
 
 func TestDiffCIBuildsEachCommitOnce(t *testing.T) {
 	t.Parallel()
-	diffNeeds(t, "bash")
+	needPrograms(t, "bash")
 	bin := diffTree(t, files{"go": diffCompiler})
 	evenkeel := gitrepo.New(t)
 	evenkeel.Write(files{"go.mod": "", "go.sum": "", "apply/a.go": "", "diff/a.go": "", "internal/a.go": "", "render/a.go": ""})
@@ -384,12 +366,12 @@ func TestDiffCIBuildsEachCommitOnce(t *testing.T) {
 				diffPathWith(bin), "BUILDS="+os.DevNull, "GITHUB_ACTION_PATH="+evenkeel.Dir)
 			r.mustRun("identify", "build", "diff", "result")
 			keys[r.context["steps.identify.outputs.key"]] = true
-			if gitHub, gitLab := diffRead(t, r.summary), project.Read("evenkeel-report/7/diff.md"); gitHub != version || gitLab != version {
+			if gitHub, gitLab := readFile(t, r.summary), project.Read("evenkeel-report/7/diff.md"); gitHub != version || gitLab != version {
 				t.Errorf("GitHub ran %q and GitLab %q, want %q", gitHub, gitLab, version)
 			}
 		}
 	}
-	if builds := diffRead(t, bin, "builds"); builds != "one\ntwo\n" || len(keys) != 2 {
+	if builds := readFile(t, bin, "builds"); builds != "one\ntwo\n" || len(keys) != 2 {
 		t.Errorf("GitLab built %q, and GitHub's keys are %v", builds, keys)
 	}
 	project.Commit(nil)
@@ -476,7 +458,7 @@ func (f *diffForge) byWorkflow(t *testing.T, temp, head string) {
 
 func TestDiffCIKeepsOneCommentForEachEnvironment(t *testing.T) {
 	t.Parallel()
-	diffNeeds(t, "bash", "curl", "jq")
+	needPrograms(t, "bash", "curl", "jq")
 	fileOf := map[string]string{"": "diff.md", "eu": "diff-eu.md", "eu-1": "diff-eu-1.md"}
 	for name, post := range map[string]func(f *diffForge, environment, text string){
 		"the action": func(f *diffForge, environment, text string) {
@@ -510,7 +492,7 @@ func TestDiffCIKeepsOneCommentForEachEnvironment(t *testing.T) {
 
 func TestDiffCIWithholdsComments(t *testing.T) {
 	t.Parallel()
-	diffNeeds(t, "bash", "curl", "jq")
+	needPrograms(t, "bash", "curl", "jq")
 	f := newDiffForge(t)
 	if f.byAction(t, "", "text", "reader", "newest") {
 		t.Error("a token that may not write left nothing for the other workflow")

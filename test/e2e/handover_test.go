@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -156,10 +155,8 @@ func TestAdoptionReplacesNoValueWithAVariable(t *testing.T) {
 }
 
 func TestAReleaseGoesBackToHelm(t *testing.T) {
+	needPrograms(t, "helm")
 	e := newEnv(t)
-	if _, err := exec.LookPath("helm"); err != nil {
-		t.Skip("needs helm on the PATH")
-	}
 	e.Repo.Commit(files{
 		"Chart.yaml":       "{apiVersion: v2, name: web, version: 1.0.0}",
 		"values.yaml":      "{value: one, extra: true}",

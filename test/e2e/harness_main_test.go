@@ -72,3 +72,22 @@ func corpus(t testing.TB, path string) string {
 	}
 	return filepath.Join(root, path)
 }
+
+// needPrograms skips the test unless they are all on the PATH.
+func needPrograms(t testing.TB, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			t.Skipf("needs %s: put it on the PATH", program)
+		}
+	}
+}
+
+func readFile(t testing.TB, path ...string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(path...))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -45,13 +44,10 @@ func TestHelmAdoptKeepsGeneratedValues(t *testing.T) {
 
 func TestHelmAdoptsARealRelease(t *testing.T) {
 	chart := corpus(t, "aws-load-balancer-controller/chart")
-	helm, err := exec.LookPath("helm")
-	if err != nil {
-		t.Skip("needs helm: put it on the PATH")
-	}
+	needPrograms(t, "helm")
 	e := newPrivateEnv(t, controlplane.Options{NoControllers: true})
 	const settings = "--set=clusterName=test,enableServiceMutatorWebhook=false,createIngressClassResource=false"
-	e.StartProgram(helm, "install", "app", chart, "-n", e.Namespace, settings).Exit(0)
+	e.StartProgram("helm", "install", "app", chart, "-n", e.Namespace, settings).Exit(0)
 	ca := helmSecretValue(e, "Secret/aws-load-balancer-tls", `ca\.crt`)
 	sync := []string{"sync", chart, "--name", "app", "-n", e.Namespace, settings, "--adopt", "--wait=false"}
 

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -11,10 +10,7 @@ import (
 // What helm template prints differs from what helm install sends at the very end
 // of a document, so the two tools install one chart, and the results are compared.
 func TestHelmStoresWhatHelmStores(t *testing.T) {
-	helm, err := exec.LookPath("helm")
-	if err != nil {
-		t.Skip("needs helm: put it on the PATH")
-	}
+	needPrograms(t, "helm")
 	e := newEnv(t)
 	chart := files{"Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n"}
 	add := func(dir, annotations, value string) {
@@ -22,7 +18,7 @@ func TestHelmStoresWhatHelmStores(t *testing.T) {
 		text := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: %s\n  annotations: {%s}\ndata:\n  conf: %s", name, annotations, value)
 		chart[dir+"/"+name+".yaml"] = text
 	}
-	keepsAsWeDo := regexp.MustCompile(`^v(3|4\.[012])\.`).MatchString(e.StartProgram(helm, "version", "--short").Exit(0).Stdout())
+	keepsAsWeDo := regexp.MustCompile(`^v(3|4\.[012])\.`).MatchString(e.StartProgram("helm", "version", "--short").Exit(0).Stdout())
 	for _, style := range []string{"|", "|-", "|+", ">", ">+"} {
 		ends := []string{"", "\n", "\n\n", "\n  ", "\n{{- if true }}\n    b=2\n{{- end }}"}
 		if keepsAsWeDo || !strings.HasSuffix(style, "+") {
@@ -46,7 +42,7 @@ func TestHelmStoresWhatHelmStores(t *testing.T) {
 	e.Repo.Commit(chart)
 	theirs := e.Namespace + "-helm"
 	e.CreateNamespace(theirs)
-	install := e.StartProgram(helm, "install", "app", e.Repo.Dir, "-n", theirs, "--qps=1000")
+	install := e.StartProgram("helm", "install", "app", e.Repo.Dir, "-n", theirs, "--qps=1000")
 	e.Sync().Exit(0).Says(`knows no hook "crd-install"`)
 	install.Exit(0)
 

@@ -29,15 +29,19 @@ func installBuild(e *env, kustomization string) string {
 	e.must(os.CopyFS(filepath.Join(dir, "manifests"), os.DirFS(filepath.Join(checkout, "manifests"))))
 	kustomization = e.Expand("namespace: $NS\nnameSuffix: -$NS\n" + kustomization)
 	e.must(os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o644))
-	return installKustomize(e, dir)
+	return installKustomize(e.T, dir)
 }
 
-func installKustomize(e *env, dir string) string {
-	e.T.Helper()
+func installKustomize(t *testing.T, dir string) string {
+	t.Helper()
 	objects, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), dir)
-	e.must(err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	text, err := objects.AsYaml()
-	e.must(err)
+	if err != nil {
+		t.Fatal(err)
+	}
 	return string(text)
 }
 
@@ -295,7 +299,7 @@ func TestInstallArgoCDPlugin(t *testing.T) {
 
 func TestInstallExampleNamesItsSource(t *testing.T) {
 	e := newEnv(t)
-	text := installKustomize(e, filepath.Join(checkout, "examples/install"))
+	text := installKustomize(e.T, filepath.Join(checkout, "examples/install"))
 	for _, want := range []string{"EVENKEEL_SOURCE: https://git.example.com/", "image: registry.example.com/evenkeel:"} {
 		if !hasPhrase(text, want) {
 			t.Errorf("the example lacks %q", want)

@@ -14,21 +14,21 @@ import (
 )
 
 func TestInstallAlertsAndDashboardUseRealMetrics(t *testing.T) {
-	e := newEnv(t)
+	t.Parallel()
 	sources, err := filepath.Glob(filepath.Join(checkout, "internal/loop/metrics/*.go"))
-	e.must(err)
-	var declared []byte
-	for _, source := range sources {
-		text, err := os.ReadFile(source)
-		e.must(err)
-		declared = append(declared, text...)
+	if err != nil {
+		t.Fatal(err)
 	}
-	used := regexp.MustCompile(`evenkeel_\w+`).FindAllString(installKustomize(e, filepath.Join(checkout, "manifests/monitoring")), -1)
+	var declared strings.Builder
+	for _, source := range sources {
+		declared.WriteString(readFile(t, source))
+	}
+	used := regexp.MustCompile(`evenkeel_\w+`).FindAllString(installKustomize(t, filepath.Join(checkout, "manifests/monitoring")), -1)
 	if len(used) == 0 {
 		t.Error("the alerts use no metric")
 	}
 	for _, name := range used {
-		if !strings.Contains(string(declared), `"`+strings.TrimSuffix(name, "_bucket")+`"`) {
+		if !strings.Contains(declared.String(), `"`+strings.TrimSuffix(name, "_bucket")+`"`) {
 			t.Errorf("no metric is called %s", name)
 		}
 	}
@@ -60,7 +60,7 @@ var alertCases = []struct {
 func TestAlertsFireWhenTheyShould(t *testing.T) {
 	t.Parallel()
 	var rule struct{ Spec json.RawMessage }
-	if err := yaml.Unmarshal([]byte(diffRead(t, checkout, "manifests/monitoring/alerts.yaml")), &rule); err != nil {
+	if err := yaml.Unmarshal([]byte(readFile(t, checkout, "manifests/monitoring/alerts.yaml")), &rule); err != nil {
 		t.Fatal(err)
 	}
 	tests := "rule_files: [rules.yaml]\ntests:\n"
@@ -85,7 +85,7 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	if err := json.Unmarshal([]byte(diffRead(t, checkout, "manifests/monitoring/dashboard.json")), &dashboard); err != nil {
+	if err := json.Unmarshal([]byte(readFile(t, checkout, "manifests/monitoring/dashboard.json")), &dashboard); err != nil {
 		t.Fatal(err)
 	}
 	rules := "groups:\n- name: dashboard\n  rules:\n"
@@ -103,7 +103,7 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 // promtool runs that program among some files, and fails the test unless it succeeds.
 func promtool(t *testing.T, among files, args ...string) {
 	t.Helper()
-	diffNeeds(t, "promtool")
+	needPrograms(t, "promtool")
 	cmd := exec.CommandContext(t.Context(), "promtool", args...)
 	cmd.Dir = t.TempDir()
 	for name, text := range among {
