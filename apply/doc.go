@@ -6,7 +6,8 @@
 //	plan, err := diff.Compute(ctx, cfg, bundles, diff.Options{})
 //	result, err := apply.Run(ctx, cfg, plan, apply.Options{})
 //
-// Run takes each bundle's Lease, so it never interleaves with a sync or a loop.
+// Run writes no object without the bundle's Lease, so its writes never interleave
+// with those of a sync or a loop. It does not ask the source for a newer revision.
 // If the cluster has changed since the plan was made, such that there is more
 // to do than the plan shows, Run does nothing to that bundle and returns ErrStale.
 package apply

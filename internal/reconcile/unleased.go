@@ -92,9 +92,7 @@ func (p *pass) goUnleased(ctx context.Context) bool {
 		return false
 	}
 	atFirst, since, latest := p.survey.released(ctx, p.name)
-	// A bundle that is synced alone is seldom left as it is by a new commit, and would be read and planned twice.
-	likelyWrites := p.survey.configID == "" && latest.TakenFor(p.name) != p.rendering.latest.Revision
-	if since && t.use == leased && !likelyWrites {
+	if since && t.use == leased && !p.likelyToWrite(latest) {
 		t.inventory = p.survey.inventory(ctx, p.name)
 		t.use = unleased
 	}
@@ -107,4 +105,12 @@ func (p *pass) goUnleased(ctx context.Context) bool {
 	t.use = leased
 	t.listed = latest
 	return false
+}
+
+// likelyToWrite reports whether the bundle is synced alone, and has a new revision. That
+// seldom leaves it as it is, and a start without the Lease would read and plan it twice.
+func (p *pass) likelyToWrite(leases *lease.Listing) bool {
+	b := p.rendering.latest
+	alone := p.survey.configID == "" && !b.Spec.Expand
+	return alone && b.Revision != "" && b.Revision != leases.TakenFor(p.name)
 }

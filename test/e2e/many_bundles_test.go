@@ -74,6 +74,16 @@ func TestALoneBundleTakesItsLeaseOnlyForANewCommit(t *testing.T) {
 	}
 }
 
+func TestTheUnitsOfANamedEntryPointTakeNoLeaseForACommitElsewhere(t *testing.T) {
+	e := expandingEnv(newEnv(t))
+	e.Repo.Commit(files{"cluster/a.yaml": kustomizationYAML("apps", "a", ""), "a/a.yaml": configMapYAML("a", "1")})
+	e.Sync("--name=prod").Exit(0)
+	e.Repo.Commit(files{"README.md": "This changes no object."})
+	if leases := e.Sync("--name=prod").Exit(0).Requests().Writes().For("leases"); len(leases) > 0 {
+		t.Errorf("it takes Leases: %v", leases)
+	}
+}
+
 func TestASyncThatIsOvertakenEndsAtTheNewerCommit(t *testing.T) {
 	e := newEnv(t)
 	e.commitBundles(1, 1)
