@@ -3,7 +3,6 @@ package e2e
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
@@ -81,13 +80,10 @@ func TestDemoPlayground(t *testing.T) {
 // followTutorial types the tutorial's commands into one shell, and looks for each line that it shows under them.
 func followTutorial(t *testing.T, greeting string) {
 	const separator = "--- next command ---"
-	page, err := os.ReadFile(filepath.Join(checkout, "docs/tutorial.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	page := readFile(t, checkout, "docs/tutorial.md")
 	script := regexp.MustCompile(`export .*`).FindAllString(greeting, -1)
 	var steps []string
-	for _, block := range regexp.MustCompile("(?s)```console(\n.*?)```").FindAllStringSubmatch(string(page), -1) {
+	for _, block := range regexp.MustCompile("(?s)```console(\n.*?)```").FindAllStringSubmatch(page, -1) {
 		steps = append(steps, strings.Split(block[1], "\n$ ")[1:]...)
 	}
 	for _, step := range steps {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"slices"
 	"strings"
 
@@ -163,11 +162,7 @@ func (d diffEnv) objectsOf(requests controlplane.Requests) map[diff.Object]bool 
 // shippedReader installs manifests/read-only, and returns its account.
 func (d diffEnv) shippedReader() *controlplane.Identity {
 	d.T.Helper()
-	text, err := os.ReadFile("../../manifests/read-only/rbac.yaml")
-	if err != nil {
-		d.T.Fatal(err)
-	}
-	d.Apply("admin", string(text))
+	d.Apply("admin", readFile(d.T, checkout, "manifests/read-only/rbac.yaml"))
 	account := d.CP.ServiceAccount(d.T, "evenkeel-diff", "evenkeel-diff")
 	d.awaitRights(account)
 	return account

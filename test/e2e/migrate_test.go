@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
-	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -267,11 +266,7 @@ func migrateRead(t *testing.T, pattern string) string {
 	}
 	var text string
 	for _, path := range paths {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		text += "\n---\n" + string(data)
+		text += "\n---\n" + readFile(t, path)
 	}
 	return text
 }

@@ -39,11 +39,10 @@ func newRealEnv(t *testing.T, groups ...string) *env {
 	names, err := filepath.Glob(filepath.Join(os.Getenv("EVENKEEL_NEIGHBOURS"), "crds", "*.yaml"))
 	e.must(err)
 	for _, name := range names {
-		text, err := os.ReadFile(name)
-		e.must(err)
+		text := readFile(e.T, name)
 		for _, group := range groups {
-			if strings.Contains(string(text), group+"\n") {
-				e.Apply("install", string(text))
+			if strings.Contains(text, group+"\n") {
+				e.Apply("install", text)
 				break
 			}
 		}
@@ -116,8 +115,7 @@ func startCertManager(e *env) {
 // fluxSource serves the repository, and makes the GitRepository flux-system for it.
 func fluxSource(e *env) {
 	server := gitserver.NewHTTPS(e.T, e.Repo)
-	ca, err := os.ReadFile(server.CAFile)
-	e.must(err)
+	ca := readFile(e.T, server.CAFile)
 	e.Apply("flux", fmt.Sprintf(`---
 {apiVersion: v1, kind: Secret, metadata: {name: git}, stringData: {username: git, password: %s, ca.crt: %q}}
 ---
@@ -171,10 +169,9 @@ func startArgoCD(e *env, settings string) (authorities string) {
 	}
 	plugin, err := filepath.Abs(filepath.Join(checkout, "manifests", "argocd-plugin"))
 	e.must(err)
-	config, err := os.ReadFile(filepath.Join(plugin, "plugin.yaml"))
-	e.must(err)
+	config := readFile(e.T, plugin, "plugin.yaml")
 	plugin = e.T.TempDir()
-	e.must(os.WriteFile(filepath.Join(plugin, "plugin.yaml"), []byte(strings.Replace(string(config), "/tmp/cache", e.T.TempDir(), 1)), 0o644))
+	e.must(os.WriteFile(filepath.Join(plugin, "plugin.yaml"), []byte(strings.Replace(config, "/tmp/cache", e.T.TempDir(), 1)), 0o644))
 	serve(e, "redis", redis, nil, "--bind", "127.0.0.1", "--port", port(cache), "--save", "")
 	serve(e, "cmp-server", argocd, as("argocd-cmp-server"), "--config-dir-path", plugin)
 	serve(e, "repo-server", argocd, as("argocd-repo-server"), "--redis", cache, "--address", "127.0.0.1", "--port", port(repoServer),

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"maps"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,11 +28,7 @@ func olmCommitBundle(e *env) *olmOperator {
 		"failurePolicy: Ignore", "failurePolicy: Fail", "timeoutSeconds: 2", "timeoutSeconds: 30")
 	bundle := files{}
 	for _, name := range []string{olmCSV, olmCRD, "metadata/annotations.yaml"} {
-		text, err := os.ReadFile(filepath.Join(checkout, "examples/olm/bundle", name))
-		if err != nil {
-			e.T.Fatal(err)
-		}
-		bundle[name] = own.Replace(string(text))
+		bundle[name] = own.Replace(readFile(e.T, checkout, "examples/olm/bundle", name))
 	}
 	e.Repo.Commit(bundle)
 	return olmOperatorIn(e, e.Namespace)

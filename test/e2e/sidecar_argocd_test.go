@@ -39,8 +39,7 @@ func TestSidecarBesideArgoCD(t *testing.T) {
 	cluster.Case("a manual sync only while it is under way", func(e *env) {
 		installWidgets(e)
 		server := gitserver.NewSSH(e.T, e.Repo)
-		key, err := os.ReadFile(server.KeyFile)
-		e.must(err)
+		key := readFile(e.T, server.KeyFile)
 		e.Apply("argocd-server", applicationYAML("operator", server.URL, "path: operator", "")+fmt.Sprintf(`---
 {apiVersion: v1, kind: Secret, metadata: {name: all, labels: {argocd.argoproj.io/secret-type: repo-creds}}, stringData: {url: "ssh://git@%s/", sshPrivateKey: %q}}
 ---

@@ -202,8 +202,7 @@ func (f *fluxStandIn) UpgradeFailed(name, version string) {
 
 // argoSettings are what Argo CD needs to be let in by a git server, in the client's namespace.
 func argoSettings(e *env, server *gitserver.HTTPS) string {
-	ca, err := os.ReadFile(server.CAFile)
-	e.must(err)
+	ca := readFile(e.T, server.CAFile)
 	return fmt.Sprintf(`---
 {apiVersion: v1, kind: Secret, metadata: {name: repo-$NS, labels: {argocd.argoproj.io/secret-type: repository}}, stringData: {url: %q, username: git, password: %s}}
 ---
